@@ -1,0 +1,225 @@
+//! What an operator asks a job to do.
+
+use std::{collections::BTreeMap, fmt, num::NonZeroU32, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Address, Attribute, vocabulary};
+
+vocabulary! {
+    #[derive(Default)]
+    pub enum Kind {
+        #[default]
+        Redrive,
+        Delete,
+        /// From the archive back into the queue.
+        Restore,
+        /// From the queue into custody.
+        Take,
+        /// From custody back into the queue.
+        PutBack,
+        Copy,
+        Import,
+        Send,
+        /// Out of the archive or custody, for good.
+        Erase,
+        Purge,
+        MoveTask,
+        Trigger,
+    }
+}
+
+impl Kind {
+    pub fn sends(self) -> bool {
+        matches!(self, Self::Redrive | Self::Restore | Self::PutBack | Self::Copy | Self::Import | Self::Send)
+    }
+
+    /// Whether it acts on a selection of known messages.
+    pub fn selects(self) -> bool {
+        matches!(
+            self,
+            Self::Redrive | Self::Delete | Self::Restore | Self::Take | Self::PutBack | Self::Copy | Self::Erase
+        )
+    }
+
+    /// Whether it has a result for each message.
+    pub fn has_items(self) -> bool {
+        !matches!(self, Self::Purge | Self::MoveTask | Self::Trigger)
+    }
+
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Redrive => "Redrive",
+            Self::Delete => "Delete",
+            Self::Restore => "Restore",
+            Self::Take => "Take custody of",
+            Self::PutBack => "Put back",
+            Self::Copy => "Copy",
+            Self::Import => "Import",
+            Self::Send => "Send",
+            Self::Erase => "Erase",
+            Self::Purge => "Purge",
+            Self::MoveTask => "Move",
+            Self::Trigger => "Change",
+        }
+    }
+}
+
+vocabulary! {
+    /// Where a queue's messages can be.
+    #[derive(Default)]
+    pub enum Place {
+        /// In SQS; Nixie lists them from its latest scan.
+        #[default]
+        Queue,
+        Custody,
+        Archive,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Selection {
+    All,
+    Where(String),
+    Ids(Vec<String>),
+}
+
+/// Messages a second; `None` is no limit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rate(pub Option<NonZeroU32>);
+
+impl Rate {
+    pub const MAX: Self = Self(None);
+    /// The consumer has just been ill.
+    pub const GENTLE: Self = Self(NonZeroU32::new(50));
+}
+
+impl FromStr for Rate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().parse() {
+            Ok(rate) => Ok(Self(Some(rate))),
+            _ if text.trim().eq_ignore_ascii_case("max") => Ok(Self::MAX),
+            _ => Err(format!("“{text}” is not a rate. Give messages a second, from 1 up, or “max”.")),
+        }
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(rate) => rate.fmt(f),
+            None => f.write_str("max"),
+        }
+    }
+}
+
+impl Serialize for Rate {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Rate {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// One change to a message before it is sent. Paths start at the innermost decoded payload.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit {
+    /// `value` is JSON, or else taken as a string.
+    Set {
+        path: String,
+        value: String,
+    },
+    Remove(String),
+    /// Replaces the decoded payload, and wraps it again in its envelopes.
+    Payload(String),
+    Attributes(BTreeMap<String, Attribute>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TriggerChange {
+    Pause,
+    Resume,
+    /// The most concurrent invocations, or null to lift the cap.
+    Cap(Option<i32>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Request {
+    #[schema(required)]
+    pub kind: Kind,
+    pub account: Option<String>,
+    #[schema(required)]
+    pub queue: String,
+    pub from: Place,
+    pub selection: Option<Selection>,
+    /// A queue's name, URL or ARN, or a function's ARN.
+    pub to: Option<String>,
+    /// For messages that have no group and go to a FIFO queue.
+    pub group: Option<String>,
+    /// In seconds.
+    pub delay: Option<i32>,
+    pub edits: Vec<Edit>,
+    /// Messages a second, or `max`.
+    #[schema(value_type = Option<String>, pattern = "^([1-9][0-9]{0,8}|max)$")]
+    pub rate: Option<Rate>,
+    /// Redrive this many, spread over the causes, and watch them before the rest.
+    #[schema(maximum = 1000)]
+    pub try_first: Option<u32>,
+    /// Go on unasked once the whole sample is seen to be processed.
+    pub auto_continue: bool,
+    /// Wait while the destination has more than this many messages.
+    #[schema(maximum = 1000000000)]
+    pub max_backlog: Option<u32>,
+    /// Do not pause when messages come back.
+    pub ignore_returns: bool,
+    /// Confirms receiving from a queue that has a consumer or a redrive policy.
+    pub live: bool,
+    /// Nobody will read the preview, so choose messages during the job's own sweep where that is safe.
+    pub one_pass: bool,
+    /// Which of the queue's triggers, when it has several.
+    pub function: Option<String>,
+    pub trigger: Option<TriggerChange>,
+    pub reason: Option<String>,
+}
+
+impl Request {
+    pub fn new(kind: Kind, queue: &Address) -> Self {
+        Self { kind, account: queue.account.clone(), queue: queue.name.clone(), ..Self::default() }
+    }
+
+    pub fn address(&self) -> Address {
+        Address { account: self.account.clone(), name: self.queue.clone() }
+    }
+
+    /// Whether the job receives from the queue, as against working from Nixie's store.
+    pub fn sweeps(&self) -> bool {
+        self.from == Place::Queue && matches!(self.kind, Kind::Redrive | Kind::Delete | Kind::Take)
+    }
+}
+
+/// What can still be chosen when a preview is confirmed.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Confirmation {
+    #[schema(value_type = Option<String>, pattern = "^([1-9][0-9]{0,8}|max)$")]
+    pub rate: Option<Rate>,
+    pub reason: Option<String>,
+    /// The queue's name, for what cannot be undone.
+    pub typed_name: Option<String>,
+    /// Redrive the preview's sample first. Defaults to whether the request asked for one.
+    pub try_first: Option<bool>,
+    pub auto_continue: bool,
+    #[schema(maximum = 1000000000)]
+    pub max_backlog: Option<u32>,
+}

@@ -1,0 +1,230 @@
+//! Scans, and what they explain.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Error, Invocation, Item, Message, Time, vocabulary, words};
+
+/// How much of a queue a sweep saw.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Coverage {
+    pub seen: u64,
+    /// From SQS's approximate counters.
+    pub expected: u64,
+    pub complete: bool,
+    /// Why it is not complete.
+    pub reason: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub read_at: Time,
+}
+
+impl std::fmt::Display for Coverage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} of about {}", words::count(self.seen), words::count(self.expected))?;
+        self.reason.iter().try_for_each(|reason| write!(f, ": {reason}"))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ScanProgress {
+    pub seen: u64,
+    pub expected: u64,
+    pub waiting_for: Option<&'static str>,
+    /// Set once it has ended.
+    pub result: Option<Result<Coverage, Error>>,
+}
+
+vocabulary! {
+    /// Strongest first.
+    #[derive(Default)]
+    pub enum Evidence {
+        /// The message carries its error.
+        Stated,
+        /// An invocation's lines name the message, or quote from it.
+        Logged,
+        /// The consumer failed while this message was being tried.
+        Likely,
+        #[default]
+        None,
+    }
+}
+
+impl Evidence {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Stated => "The message carries this error itself.",
+            Self::Logged => "The consumer's logs name this message, or quote from it.",
+            Self::Likely => "A guess: the consumer failed this way while the message was being tried.",
+            Self::None => "Nothing says why it failed, so it is grouped by the shape of its payload.",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Note {
+    pub text: String,
+    pub owner: String,
+    #[schema(read_only)]
+    pub author: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub struct Cause {
+    pub id: String,
+    /// May hold customers' data.
+    pub title: String,
+    /// Safe for alerts and viewers.
+    pub error_type: String,
+    pub count: u64,
+    /// The kind that most of its messages have.
+    pub evidence: Evidence,
+    /// How many are here on likely evidence alone.
+    pub guessed: u64,
+    /// How many only shared a batch with the culprit.
+    pub bystanders: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub first_seen: Time,
+    #[schema(value_type = String, format = DateTime)]
+    pub last_seen: Time,
+    /// Counts by time sent, over the whole list's span.
+    pub trend: Vec<u64>,
+    /// First met after earlier scans of this queue, within the last day.
+    pub new: bool,
+    /// A message's id.
+    pub example: String,
+    pub note: Option<Note>,
+}
+
+vocabulary! {
+    /// What a body is wrapped in.
+    pub enum Layer { Sns, Eventbridge, S3Event, LambdaDestination, LambdaAsync, StreamFailure, JsonString, Base64, Gzip, S3Pointer }
+}
+
+impl Layer {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Sns => "SNS envelope",
+            Self::Eventbridge => "EventBridge event",
+            Self::S3Event => "S3 event",
+            Self::LambdaDestination => "Lambda failure record",
+            Self::LambdaAsync => "Lambda asynchronous event",
+            Self::StreamFailure => "Stream failure record",
+            Self::JsonString => "JSON in a string",
+            Self::Base64 => "base64",
+            Self::Gzip => "gzip",
+            Self::S3Pointer => "Pointer to a payload in S3",
+        }
+    }
+}
+
+/// One try at a message, from the logs.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    /// A function's name, or a worker's log group.
+    pub consumer: Arc<str>,
+    pub invocation: Arc<Invocation>,
+    /// What went wrong for this message, or for its batch.
+    pub error: Option<Arc<str>>,
+    /// The batch failed on another message.
+    pub bystander: bool,
+}
+
+/// One line of a list of messages.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub id: String,
+    pub sent_at: Time,
+    pub group: Option<String>,
+    pub summary: String,
+    pub columns: Vec<String>,
+    pub error_type: Option<String>,
+    pub duplicate: bool,
+    pub bystander: bool,
+    pub came_back: bool,
+}
+
+/// A value, how many messages have it, and the search term that finds them.
+#[derive(Clone, Debug)]
+pub struct Share {
+    pub label: String,
+    pub count: u64,
+    pub term: String,
+}
+
+/// Counts by time sent, in equal steps.
+#[derive(Clone, Debug, Default)]
+pub struct Histogram {
+    pub start: Time,
+    pub step_ms: i64,
+    pub counts: Vec<u64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ListQuery {
+    pub search: String,
+    /// Narrows the list, but not the causes beside it.
+    pub cause: Option<String>,
+    pub columns: Vec<String>,
+    /// `source`, `group`, `shape`, a path or `attr.NAME`.
+    pub breakdown: Option<String>,
+    pub newest_first: bool,
+    pub offset: usize,
+    pub limit: usize,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    /// None for custody and the archive, which are always whole.
+    pub coverage: Option<Coverage>,
+    pub total: u64,
+    pub matching: u64,
+    pub duplicates: u64,
+    pub lines: Vec<Line>,
+    pub causes: Vec<Cause>,
+    pub breakdown: Vec<Share>,
+    pub histogram: Histogram,
+    pub oldest: Option<Time>,
+    /// The logs are still being read, so causes may change.
+    pub explaining: bool,
+    /// Why evidence is missing or partial.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Detail {
+    pub message: Message,
+    pub layers: Vec<Layer>,
+    pub payload: String,
+    /// Why decoding stopped short.
+    pub undecoded: Option<String>,
+    pub evidence: Evidence,
+    pub cause: Option<String>,
+    pub error: Option<String>,
+    pub trace: Option<String>,
+    pub bystander: bool,
+    pub attempts: Vec<Attempt>,
+    /// The sends by Nixie that led to this message, oldest first.
+    pub history: Vec<Item>,
+    /// The same message in the team's own log tool.
+    pub logs_link: Option<String>,
+    /// A logging line that would give evidence.
+    pub logging_hint: Option<String>,
+}
+
+/// A JSON value with every key and digit as written.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub key: Option<String>,
+    pub path: String,
+    pub value: NodeValue,
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeValue {
+    Scalar(String),
+    Object(Vec<Node>),
+    Array(Vec<Node>),
+}

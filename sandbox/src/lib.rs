@@ -1,0 +1,96 @@
+//! A simulated AWS account. It speaks the wire protocols for the calls that Nixie makes, is as unkind as AWS
+//! documents itself to be, and misbehaves on request.
+
+mod cloudwatch;
+pub mod consumer;
+mod control;
+mod faults;
+pub mod incident;
+mod lambda;
+mod logs;
+mod queue;
+mod runtime;
+pub mod shop;
+mod sns;
+mod sqs;
+mod wire;
+mod world;
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_sdk_sqs::config::{Credentials, SharedCredentialsProvider};
+use axum::serve::ListenerExt;
+pub use faults::Faults;
+use parking_lot::{Mutex, MutexGuard};
+pub use queue::{Attribute, Content, Queue, Stored};
+pub use runtime::Runtime;
+pub use sns::Subscription;
+pub use world::{ACCOUNT, REGION, World, function_arn, queue_arn, topic_arn};
+
+#[derive(Clone)]
+pub struct Sandbox(Arc<Mutex<World>>);
+
+impl Sandbox {
+    pub fn new(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(World::new(seed))))
+    }
+
+    /// The account's state, brought up to the present.
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        let mut world = self.0.lock();
+        world.now = now();
+        world
+    }
+
+    /// Serves on a loopback port (0 picks one) and returns the endpoint URL.
+    pub fn listen(&self, port: u16) -> io::Result<String> {
+        let socket = tokio::net::TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(SocketAddr::from(([127, 0, 0, 1], port)))?;
+        let listener = socket.listen(4096)?;
+        let url = format!("http://{}", listener.local_addr()?);
+        self.world().endpoint = url.clone();
+        let router = axum::Router::new().fallback(wire::serve).with_state(self.clone());
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        tokio::spawn(async move { axum::serve(listener, router).await });
+        Ok(url)
+    }
+
+    /// SDK settings that reach this sandbox with no socket, and that read nothing from the environment.
+    pub fn sdk_config(&self) -> SdkConfig {
+        SdkConfig::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .region(Region::new(REGION))
+            .credentials_provider(SharedCredentialsProvider::new(Credentials::new(
+                "sandbox", "sandbox", None, None, "sandbox",
+            )))
+            .endpoint_url(self.world().endpoint.clone())
+            .http_client(wire::Direct(self.clone()))
+            .build()
+    }
+
+    /// Lets producers and consumers act once a second, for as long as the runtime lives.
+    pub fn animate(&self) {
+        let sandbox = self.clone();
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                sandbox.world().tick();
+            }
+        });
+    }
+}
+
+/// Runs a future on a virtual clock, where waiting takes no real time.
+pub fn in_virtual_time<T>(future: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
+    runtime.expect("a runtime starts").block_on(future)
+}
+
+/// Milliseconds since the epoch, on tokio's clock so that virtual time moves it.
+pub fn now() -> i64 {
+    let (simulated, real) = (tokio::time::Instant::now().into_std(), std::time::Instant::now());
+    let ahead = simulated.saturating_duration_since(real).as_millis() as i64;
+    chrono::Utc::now().timestamp_millis() + ahead - real.saturating_duration_since(simulated).as_millis() as i64
+}
