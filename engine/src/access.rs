@@ -1,0 +1,94 @@
+//! The one place that decides who may do what.
+
+use std::sync::Arc;
+
+use model::{Actor, Address, ErrorKind, Queue, Result, Role, short_name};
+
+use crate::{Engine, account::Account, config::matches};
+
+/// A queue that an actor has been cleared to use.
+#[derive(Clone)]
+pub(crate) struct Cleared {
+    pub account: Arc<Account>,
+    pub queue: Arc<Queue>,
+    /// Endpoint and ARN: what the store knows the queue by.
+    pub key: String,
+}
+
+impl Engine {
+    pub fn may(&self, actor: &Actor, role: Role, account: &str, queue: &str) -> bool {
+        self.authorize(actor, role, account, queue).is_ok()
+    }
+
+    pub(crate) fn authorize(&self, actor: &Actor, role: Role, account: &str, queue: &str) -> Result<()> {
+        let forbid = |message: String, remedy| Err(ErrorKind::Forbidden.error(message, remedy));
+        if !actor.grants.iter().any(|g| g.role >= role && matches(&g.accounts, account) && matches(&g.queues, queue)) {
+            forbid(
+                format!("{} does not have the {role} role on {queue}.", actor.name),
+                "Ask whoever runs Nixie for a grant.",
+            )
+        } else if role == Role::Operator && self.config.read_only {
+            forbid(
+                "Nixie is running read-only, so it changes nothing.".into(),
+                "Run it without --read-only to make changes.",
+            )
+        } else if role > Role::Viewer && self.config.rules(account, queue).any(|rule| rule.counts_only) {
+            forbid(
+                format!("{queue} is marked counts-only, so its messages are never read."),
+                "Change its rule in the configuration.",
+            )
+        } else {
+            Ok(())
+        }
+    }
+
+    /// For what belongs to a whole account and not to one queue, such as its status.
+    pub(crate) fn accounts_of<'a>(&'a self, actor: &'a Actor) -> impl Iterator<Item = &'a Arc<Account>> {
+        self.accounts.iter().filter(|account| actor.grants.iter().any(|grant| matches(&grant.accounts, account.name())))
+    }
+
+    /// The account that an address means. An unnamed one must be the only one to have such a queue.
+    pub(crate) async fn account_for(&self, actor: &Actor, address: &Address) -> Result<Arc<Account>> {
+        let named = |account: &&Arc<Account>| address.account.as_ref().is_none_or(|name| name == account.name());
+        let mut candidates: Vec<_> = self.accounts_of(actor).filter(named).collect();
+        if candidates.len() > 1 {
+            let has = futures::future::join_all(candidates.iter().map(|account| account.may_have(&address.name))).await;
+            let having: Vec<_> =
+                candidates.iter().zip(has).filter_map(|(account, has)| has.then_some(*account)).collect();
+            candidates = if having.is_empty() { vec![candidates[0]] } else { having };
+        }
+        match candidates[..] {
+            [account] => Ok(account.clone()),
+            [] if actor.grants.is_empty() => Err(ErrorKind::Forbidden
+                .error(format!("{} has no role.", actor.name), "Ask whoever runs Nixie for a grant.")),
+            [] => {
+                let message = format!("There is no account named {}.", address.account.as_deref().unwrap_or_default());
+                Err(ErrorKind::NotFound.error(message, "Use a name from the configuration."))
+            }
+            _ => {
+                let names = candidates.iter().map(|account| account.name()).collect::<Vec<_>>().join(", ");
+                Err(ErrorKind::Question.error(
+                    format!("{} may be in any of these accounts: {names}.", address.name),
+                    "Name one with --account.",
+                ))
+            }
+        }
+    }
+
+    /// The queue as last seen. AWS is asked only if it has not been seen at all.
+    pub(crate) async fn clear(&self, actor: &Actor, role: Role, address: &Address) -> Result<Cleared> {
+        self.clear_as(actor, role, address, false).await
+    }
+
+    /// The queue and its neighbours as they are now.
+    pub(crate) async fn clear_fresh(&self, actor: &Actor, role: Role, address: &Address) -> Result<Cleared> {
+        self.clear_as(actor, role, address, true).await
+    }
+
+    async fn clear_as(&self, actor: &Actor, role: Role, address: &Address, fresh: bool) -> Result<Cleared> {
+        let account = self.account_for(actor, address).await?;
+        self.authorize(actor, role, account.name(), short_name(&address.name))?;
+        let queue = account.queue(&address.name, fresh).await?;
+        Ok(Cleared { key: account.key(&queue), account, queue })
+    }
+}

@@ -1,0 +1,64 @@
+//! Who scanned or changed what, and how it went.
+
+use model::{Actor, AuditEntry, JobId, Result, Role};
+use rusqlite::params;
+
+use crate::{Engine, clock};
+
+impl Engine {
+    /// `result` goes to Nixie's own log too, so it must hold nothing from a payload.
+    pub(crate) async fn audit(
+        &self,
+        actor: &str,
+        action: &str,
+        (account, queue): (&str, &str),
+        job: Option<JobId>,
+        result: &str,
+    ) -> Result<()> {
+        let job = job.map(|job| job.0);
+        tracing::info!(target: "nixie::audit", actor, action, account, queue, job, result);
+        let [actor, action, account, queue, result] = [actor, action, account, queue, result].map(String::from);
+        let insert = "INSERT INTO audit (at, actor, action, account, queue, job, result) VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let at = clock::millis();
+        self.store
+            .durable
+            .run(move |db| db.execute(insert, params![at, actor, action, account, queue, job, result]).map(drop))
+            .await
+    }
+
+    /// Newest first. Each word of `search` must occur in some field.
+    pub async fn audit_trail(
+        &self,
+        actor: &Actor,
+        search: &str,
+        offset: usize,
+        limit: usize,
+    ) -> Result<Vec<AuditEntry>> {
+        let (engine, actor, search) = (self.clone(), actor.clone(), search.to_lowercase());
+        self.store
+            .durable
+            .run(move |db| {
+                let mut select =
+                    db.prepare("SELECT at, actor, action, account, queue, job, result FROM audit ORDER BY id DESC")?;
+                let entries = select.query_map([], |row| {
+                    Ok(AuditEntry {
+                        at: model::time(row.get(0)?),
+                        actor: row.get(1)?,
+                        action: row.get(2)?,
+                        account: row.get(3)?,
+                        queue: row.get(4)?,
+                        job: row.get::<_, Option<i64>>(5)?.map(JobId),
+                        result: row.get(6)?,
+                    })
+                })?;
+                let wanted = |e: &AuditEntry| {
+                    let text =
+                        format!("{} {} {} {} {}", e.actor, e.action, e.account, e.queue, e.result).to_lowercase();
+                    search.split_whitespace().all(|word| text.contains(word))
+                        && engine.may(&actor, Role::Viewer, &e.account, &e.queue)
+                };
+                entries.filter(|entry| entry.as_ref().map_or(true, wanted)).skip(offset).take(limit).collect()
+            })
+            .await
+    }
+}

@@ -1,0 +1,212 @@
+//! Jobs that are one step, with no sweep: purge, an SQS move task, a change to a trigger, and erasing.
+
+use std::time::Duration;
+
+use itertools::Itertools;
+use model::{
+    Actor, Address, ErrorKind, Job, JobState, Kind, MoveTask, Request, Result, Role, Trigger, TriggerChange, words,
+};
+use rusqlite::params;
+
+use super::{Draft, control::Ending};
+use crate::{Engine, access::Cleared, clock, store::DROP_ORPHANS};
+
+fn trigger_of(cleared: &Cleared, request: &Request) -> Result<(Trigger, TriggerChange)> {
+    let (snapshot, name) = (cleared.account.snapshot(), &cleared.queue.name);
+    snapshot.problems.get(&model::Panel::Triggers).cloned().map_or(Ok(()), Err)?;
+    let change = request
+        .trigger
+        .clone()
+        .filter(|change| !matches!(change, TriggerChange::Cap(Some(most)) if !(2..=1000).contains(most)));
+    let change = change.ok_or_else(|| {
+        ErrorKind::Invalid.error("A trigger can be paused, resumed, or capped at 2 to 1,000.", "Say which.")
+    })?;
+    let links = snapshot.links(name);
+    match links
+        .triggers
+        .iter()
+        .filter(|trigger| {
+            request.function.as_ref().is_none_or(|wanted| trigger.function() == wanted || trigger.id == *wanted)
+        })
+        .at_most_one()
+    {
+        Ok(Some(trigger)) => Ok((trigger.clone(), change)),
+        Ok(None) => Err(ErrorKind::NotFound
+            .error(format!("{name} has no such Lambda trigger."), "Name the source queue, not its DLQ.")),
+        Err(several) => Err(ErrorKind::Question.error(
+            format!("{name} has several triggers: {}.", several.map(Trigger::function).join(", ")),
+            "Name the function.",
+        )),
+    }
+}
+
+fn earlier_value(trigger: &Trigger) -> String {
+    let cap =
+        trigger.max_concurrency.map_or("no cap on concurrency".into(), |most| format!("concurrency capped at {most}"));
+    format!("Before this, the trigger to {} was {}, with {cap}.", trigger.function(), trigger.state.to_lowercase())
+}
+
+impl Engine {
+    async fn refuse_if_unsettled(&self, cleared: &Cleared) -> Result<()> {
+        self.unsettled_sends(&cleared.key).await?.first().map_or(Ok(()), |job| {
+            let message = format!(
+                "Job {job} has sent messages that it has not yet deleted, and a move task would send them again."
+            );
+            Err(ErrorKind::Conflict.error(message, format!("Resume job {job} first.")))
+        })
+    }
+
+    pub(super) async fn preview_action(&self, draft: &mut Draft) -> Result<()> {
+        let (queue, preview) = (draft.cleared.queue.clone(), &mut draft.preview);
+        preview.count = queue.depth.total();
+        match draft.request.kind {
+            Kind::Purge => preview.warnings.extend([
+                format!("Purging destroys about {} and keeps no copy. It cannot be undone.", words::messages(preview.count)),
+                "It takes up to a minute, and also destroys messages that are in flight or arrive meanwhile. Deleting keeps copies.".into(),
+            ]),
+            Kind::MoveTask => {
+                preview.warnings.push("SQS moves the whole queue itself. Nixie keeps no copy and gets no result for each message, and cancelling does not move any back.".into());
+                preview.notes.push("Moved messages get new ids. SQS moves at most 500 a second.".into());
+                self.refuse_if_unsettled(&draft.cleared).await?;
+                draft.survey_unread(self).await?;
+            }
+            Kind::Trigger => {
+                let (trigger, change) = trigger_of(&draft.cleared, &draft.request)?;
+                preview.notes.push(earlier_value(&trigger));
+                let expiry = format!("Messages will wait in {}, and expire {} after they were sent.", queue.name, words::span(queue.retention));
+                preview.warnings.extend((change == TriggerChange::Pause).then_some(expiry));
+            }
+            _ => return Err(ErrorKind::Invalid.error("A send or an import needs its messages.", "Use the send or import command or endpoint.")),
+        }
+        Ok(())
+    }
+
+    pub(super) async fn act(&self, job: &Job, cleared: &Cleared) -> Result<Ending> {
+        let aws = cleared.account.aws().await?;
+        let status = match job.kind {
+            Kind::Purge => {
+                aws.purge(&cleared.queue).await?;
+                self.discard_scans(&cleared.key).await?;
+                "SQS accepted the purge, which can take a minute.".into()
+            }
+            Kind::Trigger => {
+                cleared.account.read_triggers(0).await;
+                let (trigger, change) = trigger_of(cleared, &job.request)?;
+                aws.change_trigger(&trigger, &change).await?;
+                cleared.account.read_triggers(0).await;
+                earlier_value(&trigger)
+            }
+            Kind::MoveTask => return self.run_move_task(job, cleared).await,
+            _ => return self.erase(job, cleared).await.map(|()| JobState::Finished.into()),
+        };
+        Ok(Ending { status: Some(status), ..JobState::Finished.into() })
+    }
+
+    async fn run_move_task(&self, job: &Job, cleared: &Cleared) -> Result<Ending> {
+        let (aws, queue, id) = (cleared.account.aws().await?, &cleared.queue, job.id);
+        // A task skips what is in flight, so no sweep may be holding messages.
+        let Some(_lock) = self.wait_for_lock(&cleared.key, async {}, self.cancelled(id)).await? else {
+            return Ok(JobState::Cancelled.into());
+        };
+        self.refuse_if_unsettled(cleared).await?;
+        aws.start_move_task(queue, job.request.to.clone(), job.rate.0.map(|rate| rate.get().min(500) as i32)).await?;
+        self.discard_scans(&cleared.key).await?;
+        loop {
+            let task = aws.move_tasks(queue).await?.into_iter().next().unwrap_or_default();
+            let status = format!(
+                "SQS has moved about {} of {}.",
+                words::count(task.moved),
+                words::count(task.total.unwrap_or(job.preview.count))
+            );
+            let ending = match task.status.as_str() {
+                "COMPLETED" => JobState::Finished.into(),
+                "CANCELLED" => JobState::Cancelled.into(),
+                "FAILED" => ErrorKind::Refused
+                    .error(
+                        format!("The move task failed: {}.", task.failure.unwrap_or_default()),
+                        "Name a destination, or use Nixie's own redrive.",
+                    )
+                    .into(),
+                _ if self.stopping.is_cancelled() => ErrorKind::Unanswered
+                    .error("Nixie stopped watching. SQS goes on with the task.", "The queue's page shows it.")
+                    .into(),
+                _ => {
+                    if let (Some(handle), true) = (&task.handle, self.load_job(id).await?.cancelling) {
+                        aws.cancel_move_task(queue, handle).await?;
+                    }
+                    self.set_status(id, Some(status)).await?;
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    continue;
+                }
+            };
+            return Ok(Ending { status: Some(status), ..ending });
+        }
+    }
+
+    pub(super) async fn set_status(&self, id: model::JobId, status: Option<String>) -> Result<()> {
+        self.store
+            .durable
+            .run(move |db| db.execute("UPDATE jobs SET status = ? WHERE id = ?", params![status, id.0]).map(drop))
+            .await
+    }
+
+    /// Returns when the job is asked to stop.
+    pub(super) async fn cancelled(&self, id: model::JobId) {
+        while !self.load_job(id).await.is_ok_and(|job| job.cancelling) {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    /// The queue's latest move tasks, whoever started them. Empty while they are being read, or if they cannot be.
+    pub(crate) async fn move_tasks(&self, cleared: &Cleared) -> Vec<MoveTask> {
+        let (account, queue) = (cleared.account.clone(), cleared.queue.clone());
+        let read = async move { account.aws().await.ok()?.move_tasks(&queue).await.ok() };
+        self.watch
+            .move_tasks
+            .get(cleared.key.clone(), Duration::from_secs(10), Duration::ZERO, read)
+            .await
+            .flatten()
+            .unwrap_or_default()
+    }
+
+    /// Cancels the queue's running move task. Messages already moved stay moved.
+    pub async fn cancel_move_task(&self, actor: &Actor, queue: &Address) -> Result<()> {
+        let cleared = self.clear(actor, Role::Operator, queue).await?;
+        let aws = cleared.account.aws().await?;
+        if let Some(handle) = aws.move_tasks(&cleared.queue).await?.into_iter().find_map(|task| task.handle) {
+            aws.cancel_move_task(&cleared.queue, &handle).await?;
+            self.audit(&actor.name, "cancel", (cleared.account.name(), &cleared.queue.name), None, "a move task")
+                .await?;
+        }
+        self.watch.move_tasks.clear();
+        Ok(())
+    }
+
+    /// Removes payloads from both files, and rewrites them so that no free page or log keeps the bytes.
+    async fn erase(&self, job: &Job, cleared: &Cleared) -> Result<()> {
+        let (id, key, now) = (job.id.0, cleared.key.clone(), clock::millis());
+        self.store.durable.write(move |db| {
+            let gone = "UPDATE items AS own SET state = 'not_found' WHERE job = ? AND state = 'waiting' AND NOT EXISTS (
+                SELECT 1 FROM items WHERE job = own.origin_job AND seq = own.origin_seq AND place IS NOT NULL)";
+            db.execute(gone, [id])?;
+            db.execute("UPDATE items SET state = 'done', at = ? WHERE job = ? AND state = 'waiting'", [now, id])?;
+            // Other jobs on the queue may have a copy of the same message, an edit to it, or an error that quotes it.
+            let same = "job IN (SELECT id FROM jobs WHERE queue_key = ?1) AND message_id IN (SELECT message_id FROM items WHERE job = ?2 AND state = 'done')";
+            db.execute(&format!("UPDATE jobs SET revision = revision + 1 WHERE id IN (SELECT job FROM items WHERE {same})"), params![key, id])?;
+            let forget_edits = "UPDATE jobs SET request = json_set(request, '$.edits', json('[]')) WHERE state = 'finished' AND json_array_length(request, '$.selection.ids') = 1";
+            db.execute(&format!("{forget_edits} AND id IN (SELECT job FROM items WHERE {same})"), params![key, id])?;
+            db.execute(&format!("UPDATE items SET copy = NULL, place = NULL, detail = NULL WHERE {same}"), params![key, id])?;
+            db.execute(DROP_ORPHANS, [])
+        }).await?;
+        self.discard_scans(&cleared.key).await?;
+        // Log lines may quote a payload too.
+        self.store.cache.run(|db| db.execute_batch("DELETE FROM log_events; DELETE FROM log_spans")).await?;
+        self.tidy().await?;
+        self.triage.forget(&cleared.key);
+        self.logs.forget();
+        for db in [&self.store.durable, &self.store.cache] {
+            db.run(|db| db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")).await?;
+        }
+        Ok(())
+    }
+}

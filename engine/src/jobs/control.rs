@@ -1,0 +1,255 @@
+//! Confirming, resuming and cancelling. All of it goes through the store, so it works across processes.
+
+use std::time::Duration;
+
+use model::{Actor, Confirmation, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Result, Role, words};
+use rusqlite::{OptionalExtension, params};
+
+use super::{
+    records::{count, lock_name},
+    run,
+};
+use crate::{
+    Engine,
+    access::Cleared,
+    clock,
+    store::{Lock, json},
+};
+
+/// How a run of a job ended.
+pub(super) struct Ending {
+    pub state: JobState,
+    pub error: Option<Error>,
+    pub status: Option<String>,
+    pub complete: Option<bool>,
+    /// Seconds within which a message that fails again would be back.
+    pub follow_for: Option<i64>,
+}
+
+impl From<JobState> for Ending {
+    fn from(state: JobState) -> Self {
+        Self { state, error: None, status: None, complete: None, follow_for: None }
+    }
+}
+
+impl From<Error> for Ending {
+    fn from(error: Error) -> Self {
+        let mends = error.kind.passes() || matches!(error.kind, ErrorKind::Credentials | ErrorKind::Store);
+        Self { error: Some(error), ..Self::from(if mends { JobState::Interrupted } else { JobState::Failed }) }
+    }
+}
+
+impl Engine {
+    /// None when the job is running. A few tries, since someone who only looks holds the lock for an instant.
+    async fn claim(&self, id: JobId) -> Result<Option<Lock>> {
+        self.wait_for_lock(&lock_name(id), async {}, tokio::time::sleep(Duration::from_millis(450))).await
+    }
+
+    /// The job's queue, which must be the very one that it was made for.
+    pub(super) async fn queue_of(&self, job: &Job) -> Result<Cleared> {
+        let cleared = self.clear(&Actor::with_role(&job.author, Role::Reader), Role::Reader, &job.address()).await?;
+        let message =
+            format!("Job {} belongs to {}, and these settings lead to {}.", job.id, job.queue_key, cleared.key);
+        Some(cleared).filter(|cleared| cleared.key == job.queue_key).ok_or_else(|| {
+            ErrorKind::Conflict.error(message, "Use the profile, region and endpoint that it was made with.")
+        })
+    }
+
+    /// Starts a previewed job. Confirming twice, or confirming what someone else just did, gives that one job.
+    pub async fn confirm(&self, actor: &Actor, id: JobId, confirmation: Confirmation) -> Result<Job> {
+        let job = self.job_for(actor, Role::Operator, id).await?;
+        if job.state != JobState::Preview {
+            return Ok(job);
+        }
+        if job.needs_typed_name() && confirmation.typed_name.as_deref().map(str::trim) != Some(&job.queue) {
+            return Err(ErrorKind::Question.error(
+                "This cannot be undone, so it needs the queue's name typed out.",
+                format!("Type {} to confirm.", job.queue),
+            ));
+        }
+        if clock::seconds_since(job.created_at) > 3600
+            || confirmation.reason.as_ref().is_some_and(|reason| reason.len() > 1000)
+        {
+            return Err(ErrorKind::Conflict.error(
+                "A preview lasts an hour, and a reason takes up to 1,000 bytes.",
+                "Nothing was changed. Preview it again.",
+            ));
+        }
+        let mut request = job.request.clone();
+        if let Some(to) = &request.to {
+            self.authorize(
+                actor,
+                Role::Operator,
+                &job.account,
+                if super::route::is_function(to) { "*" } else { model::short_name(to) },
+            )?;
+        }
+        request.rate = confirmation.rate.or(request.rate);
+        request.reason = confirmation.reason.filter(|reason| !reason.trim().is_empty()).or(request.reason);
+        request.max_backlog = confirmation.max_backlog.or(request.max_backlog);
+        request.auto_continue |= confirmation.auto_continue;
+        request.try_first = Some(job.preview.sample as u32)
+            .filter(|size| *size > 0 && confirmation.try_first.unwrap_or(request.try_first.is_some()));
+
+        let Some(lock) = self.claim(id).await? else { return self.load_job(id).await };
+        let (engine, author, now) = (self.clone(), actor.name.clone(), clock::millis());
+        let started = self.store.durable.write(move |db| {
+            let twins = "SELECT other.id, other.state FROM jobs AS other, jobs AS own WHERE own.id = ?1 AND other.queue_key = own.queue_key AND other.fingerprint = own.fingerprint
+                AND (other.state = 'running' OR (other.state IN ('finished', 'trying') AND other.ended_at > own.created_at)) ORDER BY other.id DESC";
+            let twin = db.query_row(twins, [id.0], |row| Ok((JobId(row.get(0)?), row.get::<_, String>(1)?))).optional()?;
+            if let Some((twin, _)) = twin.filter(|(twin, state)| state != "running" || (*twin != id && engine.store.is_locked(&lock_name(*twin)))) {
+                return Ok(Err(twin));
+            }
+            let start = "UPDATE jobs SET state = 'running', request = ?, author = ?, started_at = ? WHERE id = ? AND state = 'preview'";
+            Ok(if db.execute(start, params![json(&request), author, now, id.0])? == 1 { Ok(()) } else { Err(id) })
+        });
+        match started.await? {
+            Ok(()) => self.launch(&actor.name, "", id, lock).await,
+            Err(other) => self.load_job(other).await,
+        }
+    }
+
+    /// Goes on with a job that stopped, continues after its sample, or tries again what failed.
+    pub async fn resume(&self, actor: &Actor, id: JobId, rate: Option<Rate>) -> Result<Job> {
+        self.job_for(actor, Role::Operator, id).await?;
+        self.run_again(&actor.name, id, rate).await
+    }
+
+    pub(super) async fn run_again(&self, who: &str, id: JobId, rate: Option<Rate>) -> Result<Job> {
+        let job = self.load_job(id).await?;
+        if job.state == JobState::Preview {
+            return Err(ErrorKind::Conflict
+                .error(format!("Job {id} was only previewed."), "Confirm it, or run the command again."));
+        }
+        let Some(lock) =
+            (if job.can_resume() { self.queue_of(&job).await.map(|_| self.claim(id))?.await? } else { None })
+        else {
+            return Ok(job);
+        };
+        let mut request = job.request;
+        request.rate = rate.or(request.rate);
+        // An interrupted sample is still a sample. One that was sent in full gives way to the rest.
+        let (sample, size) = (request.try_first.is_some(), job.preview.sample as i64);
+        self.store.durable.write(move |db| {
+            let unsent = "SELECT count(*) FROM items WHERE job = ? AND seq < ? AND state NOT IN ('done', 'failed', 'not_found')";
+            if sample && db.query_row(unsent, [id.0, size], |row| row.get::<_, i64>(0))? == 0 {
+                request.try_first = None;
+            }
+            db.execute("UPDATE items SET state = 'waiting' WHERE job = ? AND state IN ('failed', 'not_found')", [id.0])?;
+            db.execute("UPDATE items SET detail = NULL WHERE job = ? AND state != 'done'", [id.0])?;
+            let update = "UPDATE jobs SET state = 'running', request = ?, counts = ?, cancelling = 0, status = NULL, error = NULL, ended_at = NULL WHERE id = ?";
+            db.execute(update, params![json(&request), json(&count(db, id)?), id.0])
+        }).await?;
+        self.launch(who, "resume ", id, lock).await
+    }
+
+    async fn launch(&self, who: &str, again: &str, id: JobId, lock: Lock) -> Result<Job> {
+        let job = self.load_job(id).await?;
+        let title = [Some(job.title()), job.reason.clone()].into_iter().flatten().collect::<Vec<_>>().join(": ");
+        self.audit(
+            who,
+            &format!("{again}{}", job.kind),
+            (&job.account, &job.queue),
+            Some(id),
+            &format!("started. {title}"),
+        )
+        .await?;
+        self.spawn_run(job.clone(), who.into(), lock);
+        Ok(job)
+    }
+
+    fn spawn_run(&self, job: Job, who: String, lock: Lock) {
+        let engine = self.clone();
+        self.holders.spawn(async move {
+            let ending = match engine.queue_of(&job).await {
+                Ok(cleared) if job.kind.has_items() && job.kind != Kind::Erase => {
+                    run::run(&engine, &job, cleared).await
+                }
+                Ok(cleared) => engine.act(&job, &cleared).await,
+                Err(error) => Err(error),
+            };
+            let ending = ending.unwrap_or_else(Ending::from);
+            let cause = ending.error.clone();
+            // If even this cannot be written, the job reads as interrupted once its lock is gone.
+            if let Err(error) = engine.record_ending(&job, &who, ending).await {
+                tracing::error!("Job {} stopped. {}", job.id, cause.unwrap_or(error));
+            }
+            drop(lock);
+        });
+    }
+
+    async fn record_ending(&self, job: &Job, who: &str, ending: Ending) -> Result<()> {
+        let (id, now, state, why) =
+            (job.id, clock::millis(), ending.state, ending.error.as_ref().map(|error| format!(" {}", error.message)));
+        let counts = self.store.durable.write(move |db| {
+            let update = "UPDATE jobs SET state = ?, error = ?, status = ?, complete = coalesce(?, complete), counts = ?, ended_at = ?, cancelling = 0,
+                follow_until = coalesce(?, follow_until), followed = 0, revision = revision + 1 WHERE id = ?";
+            let (counts, until) = (count(db, id)?, ending.follow_for.map(|seconds| now + seconds * 1000));
+            db.execute(update, params![state.to_string(), ending.error.as_ref().map(json), ending.status, ending.complete, json(&counts), now, until, id.0]).map(|_| counts)
+        }).await?;
+        let [done, failed, not_found] = [counts.done, counts.failed, counts.not_found].map(words::count);
+        let totals = if job.kind.has_items() {
+            format!(": {done} done, {failed} failed, {not_found} not found")
+        } else {
+            String::new()
+        };
+        self.audit(
+            who,
+            &job.kind.to_string(),
+            (&job.account, &job.queue),
+            Some(id),
+            &format!("{state}{totals}.{}", why.unwrap_or_default()),
+        )
+        .await
+    }
+
+    /// Stops a job cleanly, in whichever process runs it. What is done stays done.
+    pub async fn cancel(&self, actor: &Actor, id: JobId) -> Result<Job> {
+        let job = self.job_for(actor, Role::Operator, id).await?;
+        match job.state {
+            JobState::Running => drop(
+                self.store
+                    .durable
+                    .run(move |db| db.execute("UPDATE jobs SET cancelling = 1 WHERE id = ?", [id.0]))
+                    .await?,
+            ),
+            JobState::Trying | JobState::Paused | JobState::Interrupted => {
+                if let Some(_lock) = self.claim(id).await? {
+                    self.record_ending(&job, &actor.name, JobState::Cancelled.into()).await?;
+                }
+            }
+            _ => return Ok(job),
+        }
+        self.audit(&actor.name, "cancel", (&job.account, &job.queue), Some(id), "asked").await?;
+        self.load_job(id).await
+    }
+
+    pub async fn set_rate(&self, actor: &Actor, id: JobId, rate: Rate) -> Result<Job> {
+        let job = self.job_for(actor, Role::Operator, id).await?;
+        let update = "UPDATE jobs SET request = json_set(request, '$.rate', ?) WHERE id = ?";
+        self.store.durable.run(move |db| db.execute(update, params![rate.to_string(), id.0])).await?;
+        self.audit(
+            &actor.name,
+            "rate",
+            (&job.account, &job.queue),
+            Some(id),
+            &format!("from {} to {rate} a second", job.rate),
+        )
+        .await?;
+        self.load_job(id).await
+    }
+
+    /// Waits until the job is not running, showing `progress` each look at it.
+    pub async fn wait(&self, actor: &Actor, id: JobId, mut progress: impl FnMut(&Job)) -> Result<Job> {
+        let mut pause = Duration::from_millis(20);
+        loop {
+            let job = self.job(actor, id).await?;
+            if job.state != JobState::Running {
+                return Ok(job);
+            }
+            progress(&job);
+            tokio::time::sleep(pause).await;
+            pause = (pause + Duration::from_millis(5)).min(Duration::from_millis(200));
+        }
+    }
+}

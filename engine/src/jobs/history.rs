@@ -1,0 +1,157 @@
+//! What the journal knows about a queue's messages, across jobs.
+
+use std::collections::{HashMap, HashSet};
+
+use model::{Item, ItemState, JobId, Kind, Place, Result};
+use rusqlite::{OptionalExtension, Row, params};
+
+use super::records::{ITEM, read_item};
+use crate::{Engine, clock, store::word, triage::hash};
+
+const OF_QUEUE: &str = "FROM jobs JOIN items ON job = id WHERE queue_key = ?1";
+const REMOVALS: &str = "kind IN ('redrive', 'delete', 'take') AND origin_job IS NULL AND items.state = 'done'";
+/// No message outlives SQS's longest retention, so older jobs say nothing about what is in a queue now.
+const STILL_RELEVANT: i64 = 15 * 86_400_000;
+
+/// What another job did with a message, or may have done.
+pub(super) struct Prior {
+    pub job: JobId,
+    pub seq: i64,
+    pub state: ItemState,
+    /// The target and deduplication id of an unanswered send, if it sent the message unedited.
+    pub intent: Option<Box<(String, String)>>,
+}
+
+impl Engine {
+    async fn journal_rows<T: Send + 'static, C: FromIterator<T> + Send + 'static>(
+        &self,
+        select: String,
+        key: &str,
+        since: i64,
+        read: fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<C> {
+        let (key, select) = (key.to_owned(), select + " AND jobs.state != 'preview' AND coalesce(ended_at, ?2) >= ?2");
+        self.store
+            .durable
+            .run(move |db| db.prepare_cached(&select)?.query_map(params![key, since], read)?.collect())
+            .await
+    }
+
+    /// A number that changes with the queue's journal, and whether a job on the queue is running.
+    pub(crate) async fn revision(&self, key: &str) -> Result<(i64, bool)> {
+        let (key, select) = (
+            key.to_owned(),
+            "SELECT coalesce(sum(revision), 0), coalesce(max(state = 'running'), 0) FROM jobs WHERE queue_key = ?",
+        );
+        self.store
+            .durable
+            .run(move |db| db.prepare_cached(select)?.query_row([key], |row| Ok((row.get(0)?, row.get(1)?))))
+            .await
+    }
+
+    pub(crate) async fn removed_since(&self, key: &str, since: i64) -> Result<HashSet<u128>> {
+        self.journal_rows(format!("SELECT message_id {OF_QUEUE} AND {REMOVALS}"), key, since, |row| {
+            Ok(hash(row.get_ref(0)?.as_str()?))
+        })
+        .await
+    }
+
+    /// How many messages Nixie took out so lately that SQS's counters may still include them.
+    pub(crate) async fn just_removed(&self, key: &str) -> Result<u64> {
+        let select = format!("SELECT count(*) {OF_QUEUE} AND {REMOVALS} AND at > ?2");
+        let counts: Vec<i64> = self.journal_rows(select, key, clock::millis() - 120_000, |row| row.get(0)).await?;
+        Ok(counts.iter().sum::<i64>() as u64)
+    }
+
+    pub(crate) async fn redriven_ids(&self, key: &str) -> Result<HashSet<u128>> {
+        let select = format!("SELECT new_id {OF_QUEUE} AND kind = 'redrive' AND new_id IS NOT NULL");
+        self.journal_rows(select, key, clock::millis() - STILL_RELEVANT, |row| Ok(hash(row.get_ref(0)?.as_str()?)))
+            .await
+    }
+
+    /// The source queues of messages that Nixie put back into this queue.
+    pub(super) async fn origins(&self, key: &str) -> Result<HashMap<u128, String>> {
+        let select = format!(
+            "SELECT new_id, source {OF_QUEUE} AND kind IN ('restore', 'put_back') AND new_id IS NOT NULL AND source IS NOT NULL"
+        );
+        self.journal_rows(select, key, 0, |row| Ok((hash(row.get_ref(0)?.as_str()?), row.get(1)?))).await
+    }
+
+    /// What jobs other than `job` did that a job of this kind must not do again.
+    pub(super) async fn priors(&self, key: &str, job: JobId, kind: Kind) -> Result<HashMap<u128, Prior>> {
+        let same_effect = match kind {
+            Kind::Redrive | Kind::PutBack => {
+                "kind IN ('redrive', 'put_back') AND items.state IN ('sending', 'sent', 'done')"
+            }
+            Kind::Restore => "kind = 'restore' AND items.state = 'sending'",
+            Kind::Take => "kind = 'take' AND place = 'custody'",
+            _ => return Ok(HashMap::new()),
+        };
+        let select = format!(
+            "SELECT message_id, job, seq, items.state, target, CASE WHEN items.state = 'sending' AND json_array_length(request, '$.edits') = 0 THEN deduplication_id END {OF_QUEUE} AND {same_effect}"
+        );
+        let read = |row: &Row| {
+            let intent = row
+                .get::<_, Option<String>>(5)?
+                .map(|id| Ok::<_, rusqlite::Error>(Box::new((row.get(4)?, id))))
+                .transpose()?;
+            Ok((
+                hash(row.get_ref(0)?.as_str()?),
+                Prior { job: JobId(row.get(1)?), seq: row.get(2)?, state: word(row, 3)?, intent },
+            ))
+        };
+        let mut all: Vec<(u128, Prior)> = self
+            .journal_rows(select, key, if kind == Kind::Redrive { clock::millis() - STILL_RELEVANT } else { 0 }, read)
+            .await?;
+        // Where two jobs touched a message, the one that got furthest decides.
+        all.sort_by_key(|(_, prior)| prior.state);
+        Ok(all.into_iter().filter(|(_, prior)| prior.job != job).collect())
+    }
+
+    pub(super) async fn unsettled_sends(&self, key: &str) -> Result<Vec<i64>> {
+        let select =
+            format!("SELECT DISTINCT job {OF_QUEUE} AND kind = 'redrive' AND items.state IN ('sending', 'sent')");
+        self.journal_rows(select, key, clock::millis() - STILL_RELEVANT, |row| row.get(0)).await
+    }
+
+    /// The copies in custody or the archive, in rising order, each with the job and item that keep it.
+    pub(crate) async fn kept(&self, key: &str, place: Place) -> Result<Vec<(i64, (i64, i64))>> {
+        let select = format!("SELECT copy, job, seq {OF_QUEUE} AND place = '{place}'");
+        let mut kept: Vec<_> =
+            self.journal_rows(select, key, 0, |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?)))).await?;
+        kept.sort_unstable();
+        kept.dedup_by_key(|(copy, _)| *copy);
+        Ok(kept)
+    }
+
+    /// How many messages each queue has in custody, by key.
+    pub(crate) async fn custody_counts(&self) -> Result<HashMap<String, u64>> {
+        let select = "SELECT queue_key, count(*) FROM jobs JOIN items ON job = id WHERE kind = 'take' AND place = 'custody' GROUP BY queue_key";
+        self.store
+            .durable
+            .run(move |db| {
+                db.prepare_cached(select)?
+                    .query_map([], |row| Ok((row.get(0)?, row.get::<_, i64>(1)? as u64)))?
+                    .collect()
+            })
+            .await
+    }
+
+    /// The sends by Nixie that led to the message with this id, oldest first.
+    pub(crate) async fn lineage(&self, key: &str, id: &str) -> Result<Vec<Item>> {
+        let (key, mut id) = (key.to_owned(), id.to_owned());
+        self.store
+            .durable
+            .run(move |db| {
+                let (mut select, mut items) =
+                    (db.prepare_cached(&format!("SELECT {ITEM} {OF_QUEUE} AND new_id = ?2 LIMIT 1"))?, Vec::new());
+                while let Some(item) = select.query_row([&key, &id], read_item).optional()?.filter(|_| items.len() < 10)
+                {
+                    id = item.id.clone();
+                    items.insert(0, Item { detail: None, ..item });
+                }
+                Ok(items)
+            })
+            .await
+    }
+}

@@ -1,0 +1,187 @@
+//! Applies an operator's edits to a message. What an edit does not touch keeps its bytes.
+
+use std::ops::Range;
+
+use model::{Edit, ErrorKind, Message, Result};
+
+use super::{
+    decode::rewrap,
+    json,
+    path::{Path, Step, find},
+};
+
+/// `changes` are in rising order and do not overlap.
+pub(super) fn splice(text: &str, changes: Vec<(Range<usize>, String)>) -> Option<String> {
+    let (mut result, mut from) = (String::with_capacity(text.len()), 0);
+    for (range, replacement) in Some(changes).filter(|changes| !changes.is_empty())? {
+        result.extend([&text[from..range.start], &replacement]);
+        from = range.end;
+    }
+    Some(result + &text[from..])
+}
+
+/// Replaces what is at the path, and adds the key, with any missing parents, where it is absent.
+fn set(payload: &str, steps: &[Step], value: &str) -> Option<String> {
+    let replace = || {
+        splice(payload, find(steps, payload).into_iter().map(|old| (json::span(payload, old), value.into())).collect())
+    };
+    let Some((Step::Key(key), parents)) = steps.split_last() else { return replace() };
+    let (member, found) = (format!("{}:{value}", json::quote(key)), find(parents, payload));
+    if found.is_empty() {
+        return set(payload, parents, &format!("{{{member}}}"));
+    }
+    let mut changes = Vec::new();
+    for (parent, members) in found.into_iter().filter_map(|parent| Some((parent, json::object(parent)?.0))) {
+        let before = changes.len();
+        changes.extend(
+            members
+                .iter()
+                .filter(|(name, _)| json::text(name) == *key)
+                .map(|(_, old)| (json::span(payload, old), value.into())),
+        );
+        if changes.len() == before {
+            let end =
+                members.last().map_or(json::span(payload, parent).start + 1, |(_, last)| json::span(payload, last).end);
+            changes.push((end..end, format!("{}{member}", if members.is_empty() { "" } else { "," })));
+        }
+    }
+    splice(payload, changes)
+}
+
+fn remove(payload: &str, steps: &[Step]) -> Option<String> {
+    let (last, parents) = steps.split_last()?;
+    let mut changes = Vec::new();
+    for parent in find(parents, payload) {
+        let members = json::object(parent).map(|members| {
+            let each = members.0.into_iter().map(|(key, value)| {
+                (json::span(payload, key).start..json::span(payload, value).end, Step::Key(json::text(key).into()))
+            });
+            each.collect::<Vec<_>>()
+        });
+        let items = || {
+            Some(
+                json::array(parent)?
+                    .into_iter()
+                    .enumerate()
+                    .map(|(at, item)| (json::span(payload, item), Step::Index(at)))
+                    .collect(),
+            )
+        };
+        let entries = members.or_else(items).unwrap_or_default();
+        let mut kept_one = false;
+        for (at, (range, step)) in entries.iter().enumerate() {
+            // An entry takes one comma with it: the one before, or the one after while nothing before it stays.
+            match (step == last || *last == Step::Any, kept_one) {
+                (false, _) => kept_one = true,
+                (true, true) => changes.push((entries[at - 1].0.end..range.end, String::new())),
+                (true, false) => changes
+                    .push((range.start..entries.get(at + 1).map_or(range.end, |next| next.0.start), String::new())),
+            }
+        }
+    }
+    splice(payload, changes)
+}
+
+pub(crate) struct Editor(Vec<(Edit, Path)>);
+
+impl Editor {
+    pub fn new(edits: &[Edit]) -> Result<Self> {
+        let prepare = |edit: &Edit| match edit {
+            Edit::Set { value, .. } if value.trim_start().starts_with(['{', '[', '"']) && !json::is_valid(value) => {
+                Err(ErrorKind::Invalid.error(
+                    "The new value starts like JSON, and is not valid JSON.",
+                    "Correct it, or put it in double quotes as a string.",
+                ))
+            }
+            Edit::Set { path, .. } | Edit::Remove(path) => Ok((edit.clone(), Path::parse(path)?)),
+            _ => Ok((edit.clone(), Path(Vec::new()))),
+        };
+        edits.iter().map(prepare).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The error completes "It cannot be edited: …".
+    pub fn apply(&self, message: &Message) -> Result<Message, String> {
+        let mut edited = message.clone();
+        for (edit, Path(steps)) in &self.0 {
+            let change = |payload: &str, innermost: bool| match edit {
+                _ if !innermost => Ok(None),
+                Edit::Payload(new) if json::is_container(payload) => {
+                    match serde_json::from_str::<serde::de::IgnoredAny>(new) {
+                        Err(error) => Err(format!("the payload was JSON, and the new one is not ({error})")),
+                        Ok(_) => Ok(Some(new.clone()).filter(|new| new != payload)),
+                    }
+                }
+                Edit::Payload(new) => Ok(Some(new.clone()).filter(|new| new != payload)),
+                Edit::Attributes(_) => Ok(None),
+                _ if !json::is_container(payload) => Err("its payload is not JSON".into()),
+                Edit::Set { path, value } => {
+                    let value = if json::is_valid(value) { value.trim().into() } else { json::quote(value) };
+                    set(payload, steps, &value)
+                        .map(Some)
+                        .ok_or_else(|| format!("{path} leads through a value that is not an object"))
+                }
+                Edit::Remove(_) => Ok(remove(payload, steps)),
+            };
+            edited.body = rewrap(&edited.body, &change)?.unwrap_or(edited.body);
+            if let Edit::Attributes(attributes) = edit {
+                edited.attributes = attributes.clone();
+            }
+        }
+        edited.flaw().map_or(Ok(edited), Err)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::payload::{
+        decode,
+        decode::tests::{gzip64, sns},
+    };
+
+    fn edit(body: &str, edit: Edit) -> Result<String, String> {
+        Editor::new(&[edit]).unwrap().apply(&Message { body: body.into(), ..Message::default() }).map(|m| m.body)
+    }
+
+    fn setting(path: &str, value: &str) -> Edit {
+        Edit::Set { path: path.into(), value: value.into() }
+    }
+
+    #[test]
+    fn untouched_parts_keep_their_bytes() {
+        let body = r#"{ "id": 9007199254740993, "x": 1e400, "t": {"net": 10.10 } }"#;
+        assert_eq!(
+            edit(body, setting("$.t.tax", "0")).unwrap(),
+            r#"{ "id": 9007199254740993, "x": 1e400, "t": {"net": 10.10,"tax":0 } }"#
+        );
+        assert_eq!(
+            edit(body, setting("$.x", "a b")).unwrap(),
+            r#"{ "id": 9007199254740993, "x": "a b", "t": {"net": 10.10 } }"#
+        );
+        assert_eq!(edit("{}", setting("$.a.b", "true")).unwrap(), r#"{"a":{"b":true}}"#);
+        assert!(edit(body, setting("$.id.x", "1")).unwrap_err().contains("not an object"));
+    }
+
+    #[test]
+    fn removing_takes_exactly_one_comma() {
+        let without = |body, path: &str| edit(body, Edit::Remove(path.into())).unwrap();
+        assert_eq!(without(r#"{"a":1, "b":2, "a":3, "c":4}"#, "$.a"), r#"{"b":2, "c":4}"#);
+        assert_eq!(without(r#"{"l":[{"p":1},{"p":2,"q":3}]}"#, "$.l[*].p"), r#"{"l":[{},{"q":3}]}"#);
+        assert_eq!(without("[1, 2, 3]", "$[2]"), "[1, 2]");
+        assert_eq!(without("[1, 2, 3]", "$[*]"), "[]");
+    }
+
+    #[test]
+    fn an_edited_payload_goes_back_in_its_envelopes() {
+        let edited = edit(&sns(&gzip64(br#"{"a":1}"#)), setting("$.a", "2")).unwrap();
+        assert!(
+            edited.starts_with("{\n  \"Type\" : \"Notification\",\n  \"TopicArn\" : \"t\",\n  \"Message\" : \"H4sI")
+        );
+        assert_eq!(decode(&edited).payload, r#"{"a":2}"#);
+        assert!(edit("{}", Edit::Payload("{oops".into())).unwrap_err().contains("line 1"));
+    }
+}

@@ -1,0 +1,304 @@
+//! A light index over a scan, custody or the archive. Bodies stay on disk.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use model::{Coverage, Message, Place, Result};
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::Instant};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{cause::CauseKey, explain::Explanation};
+use crate::{
+    Engine,
+    access::Cleared,
+    logs::describe,
+    payload::{Masks, decode, shape, stated_fault},
+    search::{Content, Facts},
+    store::{Db, copies},
+};
+
+/// Stands in for an id or a body in sets. At 128 bits, a collision is not a practical concern.
+pub(crate) fn hash(text: &str) -> u128 {
+    xxh3_128(text.as_bytes())
+}
+
+pub(crate) struct Row {
+    pub copy: i64,
+    /// The job and item that keep it, in custody or the archive.
+    pub keeper: Option<(i64, i64)>,
+    pub id: Box<str>,
+    pub sent_at: i64,
+    pub first_received_at: Option<i64>,
+    pub receives: u32,
+    pub group: Option<Arc<str>>,
+    pub source: Option<Arc<str>>,
+    pub shape: Arc<str>,
+    pub body_hash: u128,
+    pub stated: Option<Arc<CauseKey>>,
+    /// It has no envelope.
+    bare: bool,
+    /// Searching it takes more than its body.
+    has_attributes: bool,
+}
+
+pub(crate) struct Reading {
+    pub place: Place,
+    pub db: Db,
+    /// A scan's id, or the journal's revision.
+    version: i64,
+    pub started_at: i64,
+    pub coverage: Option<Coverage>,
+    /// In the order in which they were received, which within a FIFO group is the group's own.
+    pub rows: Vec<Row>,
+    /// Positions in `rows`, oldest first.
+    pub by_age: Vec<u32>,
+    pub explanation: watch::Sender<Arc<Explanation>>,
+    pub explaining: AtomicBool,
+    standing: Mutex<Option<(i64, Arc<Standing>)>>,
+    /// Recent searches' results, so that paging through one does not repeat it.
+    pub searches: Mutex<VecDeque<(String, Arc<Vec<bool>>)>>,
+    pub used_at: Mutex<Instant>,
+}
+
+/// What jobs have done to a reading's messages since it was made.
+#[derive(Default)]
+pub(crate) struct Standing {
+    pub gone: Vec<bool>,
+    /// An older message that is still there has the same body.
+    pub duplicate: Vec<bool>,
+    /// Nixie redrove it before.
+    pub came_back: Vec<bool>,
+    pub remaining: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct View {
+    pub engine: Engine,
+    pub cleared: Cleared,
+    pub reading: Arc<Reading>,
+    pub standing: Arc<Standing>,
+    pub explanation: Arc<Explanation>,
+}
+
+fn index(db: &Db, masks: &Masks, copies: &[i64], keepers: &[(i64, i64)]) -> Result<Vec<Row>> {
+    let texts = Mutex::new(HashSet::<Arc<str>>::new());
+    let intern = |text: &str| {
+        let mut texts = texts.lock();
+        texts.get(text).cloned().unwrap_or_else(|| {
+            let text = Arc::<str>::from(text);
+            texts.insert(text.clone());
+            text
+        })
+    };
+    copies::visit(db, copies, |at, stored| {
+        let (body_hash, message) = (hash(stored.body()?), masks.message(stored.message()?));
+        let decoded = decode(&message.body);
+        Ok(Some(Row {
+            copy: copies[at],
+            keeper: keepers.get(at).copied(),
+            id: message.id.as_str().into(),
+            sent_at: message.sent_at.timestamp_millis(),
+            first_received_at: message.first_received_at.map(|at| at.timestamp_millis()),
+            receives: message.receives,
+            group: message.group.as_deref().map(intern),
+            source: message.source.as_deref().map(intern),
+            shape: intern(&shape(&decoded.payload)),
+            body_hash,
+            stated: stated_fault(&message, &decoded)
+                .map(|(fault, _)| Arc::new(CauseKey::of_fault(fault.kind.as_deref(), &describe(&fault)))),
+            bare: decoded.envelopes.is_empty(),
+            has_attributes: !message.attributes.is_empty() || message.group.is_some(),
+        }))
+    })
+}
+
+impl Engine {
+    /// None when the queue has not been scanned.
+    pub(crate) async fn view(&self, cleared: &Cleared, place: Place) -> Result<Option<View>> {
+        let slot = self.triage.readings.lock().entry((cleared.key.clone(), place)).or_default().clone();
+        let mut slot = slot.lock().await;
+        let (revision, busy) = self.revision(&cleared.key).await?;
+        let scan = if place == Place::Queue { self.latest_scan(&cleared.key).await? } else { None };
+        if place == Place::Queue && scan.is_none() {
+            return Ok(slot.take().and(None));
+        }
+        let version = scan.as_ref().map_or(revision, |scan| scan.id);
+        // While a job runs, the store changes many times a second. A page can trail that by a moment.
+        let is_recent =
+            |reading: &Reading| busy && reading.used_at.lock().elapsed().as_millis() < reading.rows.len() as u128 / 20;
+        let reading = match slot
+            .clone()
+            .filter(|reading| reading.version == version || (place != Place::Queue && is_recent(reading)))
+        {
+            Some(reading) => reading,
+            None => slot.insert(Arc::new(self.make_reading(&cleared.key, place, version, scan).await?)).clone(),
+        };
+        let known = reading.standing.lock().clone();
+        let standing = match known {
+            Some((at, standing)) if at == revision || is_recent(&reading) => {
+                if at == revision {
+                    *reading.used_at.lock() = Instant::now();
+                }
+                standing
+            }
+            _ => {
+                let standing = Arc::new(self.make_standing(&cleared.key, reading.clone()).await?);
+                (*reading.standing.lock(), *reading.used_at.lock()) =
+                    (Some((revision, standing.clone())), Instant::now());
+                standing
+            }
+        };
+        let explanation = reading.explanation.borrow().clone();
+        Ok(Some(View { engine: self.clone(), cleared: cleared.clone(), reading, standing, explanation }))
+    }
+
+    /// The latest scan's index, only if it is in memory already.
+    pub(crate) fn peek(&self, cleared: &Cleared) -> Option<View> {
+        let reading =
+            self.triage.readings.lock().get(&(cleared.key.clone(), Place::Queue))?.try_lock().ok()?.clone()?;
+        let (standing, explanation) = (reading.standing.lock().clone()?.1, reading.explanation.borrow().clone());
+        Some(View { engine: self.clone(), cleared: cleared.clone(), reading, standing, explanation })
+    }
+
+    async fn make_reading(
+        &self,
+        key: &str,
+        place: Place,
+        version: i64,
+        scan: Option<super::scan::Scan>,
+    ) -> Result<Reading> {
+        let (db, copies, keepers) = match &scan {
+            Some(scan) => {
+                let (first, last) = (scan.id << 32, ((scan.id + 1) << 32) - 1);
+                let end = self.store.cache.run(move |db| {
+                    db.query_row("SELECT max(id) FROM copies WHERE id BETWEEN ? AND ?", [first, last], |row| {
+                        row.get::<_, Option<i64>>(0)
+                    })
+                });
+                (self.store.cache.clone(), (first..end.await?.map_or(first, |end| end + 1)).collect(), Vec::new())
+            }
+            None => {
+                let (copies, keepers): (Vec<i64>, _) = self.kept(key, place).await?.into_iter().unzip();
+                (self.store.durable.clone(), copies, keepers)
+            }
+        };
+        let engine = self.clone();
+        crate::blocking(move || {
+            let rows = index(&db, &engine.masks, &copies, &keepers)?;
+            let mut by_age: Vec<u32> = (0..rows.len() as u32).collect();
+            by_age.sort_by_key(|at| rows[*at as usize].sent_at);
+            Ok(Reading {
+                explanation: watch::Sender::new(Arc::new(Explanation::without_logs(&rows))),
+                explaining: AtomicBool::new(false),
+                started_at: scan.as_ref().map_or(0, |scan| scan.started_at),
+                coverage: scan.map(|scan| scan.coverage),
+                standing: Mutex::default(),
+                searches: Mutex::default(),
+                used_at: Mutex::new(Instant::now()),
+                place,
+                db,
+                version,
+                rows,
+                by_age,
+            })
+        })
+        .await
+    }
+
+    async fn make_standing(&self, key: &str, reading: Arc<Reading>) -> Result<Standing> {
+        let removed = if reading.place == Place::Queue {
+            self.removed_since(key, reading.started_at).await?
+        } else {
+            HashSet::new()
+        };
+        let redriven = self.redriven_ids(key).await?;
+        let standing = crate::blocking(move || {
+            let flags = |ids: &HashSet<u128>| {
+                reading.rows.iter().map(|row| !ids.is_empty() && ids.contains(&hash(&row.id))).collect::<Vec<_>>()
+            };
+            let (gone, mut duplicate, mut bodies) = (flags(&removed), vec![false; reading.rows.len()], HashMap::new());
+            for at in reading.by_age.iter().map(|at| *at as usize).filter(|at| !gone[*at]) {
+                duplicate[at] = bodies.insert(reading.rows[at].body_hash, ()).is_some();
+            }
+            Standing {
+                remaining: gone.iter().filter(|gone| !**gone).count() as u64,
+                gone,
+                duplicate,
+                came_back: flags(&redriven),
+            }
+        });
+        Ok(standing.await)
+    }
+}
+
+impl View {
+    pub fn rows(&self) -> &[Row] {
+        &self.reading.rows
+    }
+
+    /// Positions of the messages that are still there, oldest first.
+    pub fn present(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.reading.by_age.iter().map(|at| *at as usize).filter(|at| !self.standing.gone[*at])
+    }
+
+    pub fn find(&self, id: &str) -> Option<usize> {
+        self.present().rev().find(|at| self.rows()[*at].id.eq_ignore_ascii_case(id))
+    }
+
+    pub fn facts(&self, at: usize) -> Facts<'_> {
+        let (row, finding) = (&self.rows()[at], &self.explanation.findings[at]);
+        Facts {
+            id: &row.id,
+            sent_at: row.sent_at,
+            receives: row.receives,
+            group: row.group.as_deref(),
+            source: row.source.as_deref(),
+            shape: &row.shape,
+            cause: &self.explanation.causes[finding.cause as usize].id,
+            job: row.keeper.map(|(job, _)| job),
+            duplicate: self.standing.duplicate[at],
+            bystander: finding.bystander,
+            came_back: self.standing.came_back[at],
+        }
+    }
+
+    /// Blocks. The true message, with nothing masked.
+    pub fn load(&self, at: usize) -> Result<Message> {
+        self.reading.db.with(|db| copies::load(db, self.rows()[at].copy))
+    }
+
+    /// Blocks. Visits the true messages at these rising positions, on every core.
+    pub fn visit<T: Send>(
+        &self,
+        positions: &[usize],
+        visit: impl Fn(usize, Message) -> Option<T> + Sync,
+    ) -> Result<Vec<T>> {
+        copies::visit(&self.reading.db, &self.copies(positions), |at, stored| {
+            Ok(visit(positions[at], stored.message()?))
+        })
+    }
+
+    /// As [`Self::visit`], for searching: masked, and parsing no more of each than it must.
+    pub fn visit_content<T: Send>(
+        &self,
+        positions: &[usize],
+        visit: impl Fn(usize, &Content) -> Option<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let masks = &self.engine.masks;
+        copies::visit(&self.reading.db, &self.copies(positions), |at, stored| {
+            let (at, row) = (positions[at], &self.rows()[positions[at]]);
+            if masks.is_empty() && !row.has_attributes {
+                return Ok(visit(at, &Content::new(stored.body()?, None, row.bare)));
+            }
+            let message = masks.message(stored.message()?);
+            Ok(visit(at, &Content::new(&message.body, Some(&message), row.bare)))
+        })
+    }
+
+    fn copies(&self, positions: &[usize]) -> Vec<i64> {
+        positions.iter().map(|at| self.rows()[*at].copy).collect()
+    }
+}

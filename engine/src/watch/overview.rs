@@ -1,0 +1,301 @@
+//! What the overview and a queue's page show. All of it comes from the snapshot and the store.
+
+use std::{collections::HashMap, sync::Arc};
+
+use itertools::Itertools;
+use model::{
+    Actor, Address, Evidence, Finding, Function, Hush, Job, Links, MoveTask, Panel, Place, Queue, QueueSummary, Result,
+    Role, ScanProgress, Severity, Snapshot, Time, Verdict,
+};
+
+use super::{Health, hushes::Hushes, verdict::verdict};
+use crate::{Engine, access::Cleared, account::Account, logs::Source};
+
+#[derive(Clone)]
+pub struct QueueView {
+    pub queue: Arc<Queue>,
+    pub links: Arc<Links>,
+    pub verdict: Option<Verdict>,
+    /// When its oldest message expires, and whether that is exact. From CloudWatch it is only the latest possible.
+    pub expiry: Option<(Time, bool)>,
+    /// The commonest error type in the latest scan, and how many have it.
+    pub mostly: Option<(String, usize)>,
+    pub in_custody: u64,
+    /// Set while it is no deeper than when it was acknowledged.
+    pub acknowledged: Option<Hush>,
+}
+
+impl QueueView {
+    pub fn is_dlq(&self) -> bool {
+        self.links.dlq_basis.is_some()
+    }
+
+    pub fn needs_attention(&self) -> bool {
+        let troubled = self.verdict.as_ref().is_some_and(|verdict| verdict.severity < Severity::Info);
+        (self.acknowledged.is_none() && (troubled || (self.is_dlq() && self.queue.depth.total() > 0)))
+            || self.in_custody > 0
+    }
+}
+
+pub struct AccountView {
+    pub snapshot: Arc<Snapshot>,
+    /// Those that the actor may see: DLQs with messages first, the most recently growing on top.
+    pub queues: Vec<QueueView>,
+}
+
+pub struct QueuePage {
+    pub snapshot: Arc<Snapshot>,
+    pub view: QueueView,
+    /// What reading it could do to healthy messages.
+    pub hazard: Option<String>,
+    pub scan: Option<ScanProgress>,
+    pub scanned: bool,
+    /// Newest first.
+    pub jobs: Vec<Job>,
+    pub move_tasks: Vec<MoveTask>,
+    pub findings: Vec<Finding>,
+    pub runbook: Option<String>,
+}
+
+pub struct ConsumerView {
+    pub account: String,
+    /// A function's name, or a worker's log group.
+    pub name: String,
+    pub function: Option<Function>,
+    pub queues: Vec<String>,
+    pub health: Option<Health>,
+}
+
+impl Engine {
+    fn queue_view(
+        &self,
+        account: &Arc<Account>,
+        snapshot: &Snapshot,
+        queue: &Arc<Queue>,
+        hushes: &Hushes,
+        custody: &HashMap<String, u64>,
+    ) -> QueueView {
+        let (links, total) = (snapshot.links(&queue.name), queue.depth.total());
+        let cleared = (total > 0 || !custody.is_empty()).then(|| Cleared {
+            account: account.clone(),
+            queue: queue.clone(),
+            key: account.key(queue),
+        });
+        let scanned = cleared.as_ref().filter(|_| total > 0).and_then(|cleared| self.peek(cleared));
+        let oldest =
+            scanned.as_ref().and_then(|view| Some((model::time(view.rows()[view.present().next()?].sent_at), true)));
+        let expiry = oldest
+            .or(queue.oldest_since.map(|since| (since, links.dlq_basis.is_none())))
+            .map(|(sent, exact)| (sent + chrono::Duration::seconds(queue.retention), exact));
+        let mostly = scanned.and_then(|view| {
+            let mut counts = vec![0; view.explanation.causes.len()];
+            view.present()
+                .map(|at| view.explanation.findings[at])
+                .filter(|finding| finding.evidence != Evidence::None)
+                .for_each(|finding| counts[finding.cause as usize] += 1);
+            let top = counts.iter().position_max().filter(|top| counts[*top] > 0)?;
+            Some((view.explanation.causes[top].error_type.clone(), counts[top]))
+        });
+        let throttled = |trigger: &model::Trigger| {
+            self.watch.health(account.name()).get(trigger.function()).is_some_and(|health| health.throttles > 0.0)
+                || snapshot
+                    .function(&trigger.function_arn)
+                    .is_some_and(|function| function.reserved_concurrency == Some(Some(0)))
+        };
+        QueueView {
+            verdict: verdict(
+                queue,
+                &links,
+                total > 0 && links.triggers.iter().any(throttled),
+                expiry.map(|(at, _)| at),
+            ),
+            in_custody: cleared.and_then(|cleared| custody.get(&cleared.key).copied()).unwrap_or(0),
+            acknowledged: hushes
+                .get(account.name(), &queue.name, "dlq")
+                .filter(|hush| total > 0 && Some(total) <= hush.depth),
+            queue: queue.clone(),
+            links,
+            expiry,
+            mostly,
+        }
+    }
+
+    /// Never asks AWS.
+    pub async fn overview(&self, actor: &Actor) -> Result<Vec<AccountView>> {
+        let (hushes, custody) = (self.hushes().await?, self.custody_counts().await?);
+        let view = |account: &Arc<Account>| {
+            let snapshot = account.snapshot();
+            let visible = snapshot
+                .queues
+                .values()
+                .filter(|queue| account.includes(queue) && self.may(actor, Role::Viewer, account.name(), &queue.name));
+            let mut queues =
+                visible.map(|queue| self.queue_view(account, &snapshot, queue, &hushes, &custody)).collect_vec();
+            queues.sort_by_cached_key(|view| {
+                let filled = view.is_dlq() && view.queue.depth.total() > 0;
+                std::cmp::Reverse((
+                    filled.then(|| (view.queue.last_grew_at().map(|at| at.timestamp() / 60), view.queue.depth.total())),
+                    view.needs_attention(),
+                    view.is_dlq(),
+                ))
+            });
+            AccountView { snapshot, queues }
+        };
+        Ok(self.accounts_of(actor).map(view).collect())
+    }
+
+    /// Each account's snapshot, for saying where a page's facts come from and how old they are.
+    pub fn snapshots(&self, actor: &Actor) -> Vec<Arc<Snapshot>> {
+        self.accounts_of(actor).map(|account| account.snapshot()).collect()
+    }
+
+    /// Tells the poller that these queues, and so the list too, are on someone's screen.
+    pub fn mark_viewed<'a>(&self, account: &str, queues: impl IntoIterator<Item = &'a str>) {
+        if let Some(account) = self.accounts.iter().find(|each| each.name() == account) {
+            account.mark_viewed(queues.into_iter().chain([""]));
+        }
+    }
+
+    /// For a command, which has no poller. Gives the errors of the accounts that could not be read.
+    pub async fn read_accounts(&self, actor: &Actor, only: Option<&str>, with_wiring: bool) -> Vec<model::Error> {
+        let read = |account: &Arc<Account>| {
+            let account = account.clone();
+            async move {
+                account.read_all().await?;
+                if with_wiring {
+                    tokio::join!(account.read_wiring(), account.read_tags(account.urls()));
+                }
+                Ok(())
+            }
+        };
+        let wanted = self
+            .accounts_of(actor)
+            .filter(|account| only.is_none_or(|name| name == account.name()))
+            .map(read)
+            .collect_vec();
+        if wanted.is_empty() {
+            return self
+                .account_for(actor, &Address { account: only.map(Into::into), name: String::new() })
+                .await
+                .err()
+                .into_iter()
+                .collect();
+        }
+        futures::future::join_all(wanted).await.into_iter().filter_map(Result::err).collect()
+    }
+
+    pub async fn queues(&self, actor: &Actor) -> Result<Vec<QueueSummary>> {
+        let summary = |snapshot: &Snapshot, view: QueueView| {
+            let (queue, read) = (&view.queue, view.queue.read_at.map(|_| view.queue.depth));
+            QueueSummary {
+                name: queue.name.clone(),
+                account: snapshot.account.name.clone(),
+                arn: read.map(|_| queue.arn.clone()),
+                visible: read.map(|depth| depth.visible),
+                in_flight: read.map(|depth| depth.in_flight),
+                delayed: read.map(|depth| depth.delayed),
+                dead_letter_queue: queue.dlq_name().map(Into::into),
+                is_dlq: view.is_dlq(),
+                sources: view.links.sources.clone(),
+                consumers: view
+                    .links
+                    .triggers
+                    .iter()
+                    .map(|trigger| trigger.function().into())
+                    .chain(view.links.worker_logs.clone())
+                    .collect(),
+                read_at: queue.read_at,
+                error: queue.problem.as_ref().map(ToString::to_string),
+            }
+        };
+        Ok(self
+            .overview(actor)
+            .await?
+            .into_iter()
+            .flat_map(|account| account.queues.into_iter().map(move |view| summary(&account.snapshot, view)))
+            .collect())
+    }
+
+    pub async fn queue_page(&self, actor: &Actor, address: &Address) -> Result<QueuePage> {
+        let account = self.account_for(actor, address).await?;
+        if account.known(&address.name).is_none() {
+            account
+                .snapshot()
+                .problems
+                .get(&Panel::Queues)
+                .filter(|error| error.kind != model::ErrorKind::Denied)
+                .cloned()
+                .map_or(Ok(()), Err)?;
+        }
+        let cleared = self.clear(actor, Role::Viewer, address).await?;
+        let (snapshot, queue, hushes) = (account.snapshot(), &cleared.queue, self.hushes().await?);
+        account.mark_viewed(["", &queue.name]);
+        let scanned = self.may(actor, Role::Reader, account.name(), &queue.name)
+            && self.view(&cleared, Place::Queue).await?.is_some();
+        let view = self.queue_view(&account, &snapshot, queue, &hushes, &self.custody_counts().await?);
+        Ok(QueuePage {
+            hazard: cleared.hazard(),
+            scan: self.scan_progress(&cleared.key),
+            jobs: self.jobs_where(actor, Some(&cleared.key), 0, 20).await?,
+            move_tasks: if view.links.sources.is_empty() { Vec::new() } else { self.move_tasks(&cleared).await },
+            findings: super::checks::of_queue(&snapshot, queue)
+                .into_iter()
+                .filter(|finding| hushes.muting(finding).is_none())
+                .collect(),
+            runbook: self
+                .config
+                .rules(account.name(), &queue.name)
+                .find_map(|rule| Some(rule.runbook.as_ref()?.to_string())),
+            scanned,
+            snapshot,
+            view,
+        })
+    }
+
+    /// Functions and workers that read a queue, or that a topic or a DLQ is wired to.
+    pub fn consumers(&self, actor: &Actor) -> Vec<ConsumerView> {
+        let of_account = |account: &Arc<Account>| {
+            let (snapshot, health) = (account.snapshot(), self.watch.health(account.name()));
+            let mut found = std::collections::BTreeMap::<String, (Option<Function>, Vec<String>)>::new();
+            for name in snapshot.queues.keys().filter(|name| self.may(actor, Role::Viewer, account.name(), name)) {
+                for source in Source::of_queue(&snapshot, name) {
+                    found.entry(source.name().into()).or_insert((source.function, Vec::new())).1.push(name.clone());
+                }
+            }
+            let is_wired = |function: &&Function| {
+                !function.failure_targets.is_empty()
+                    || snapshot.subscriptions.iter().any(|s| model::function_name(&s.endpoint) == function.name)
+            };
+            for function in snapshot
+                .functions
+                .values()
+                .filter(is_wired)
+                .filter(|_| self.may(actor, Role::Viewer, account.name(), "*"))
+            {
+                found.entry(function.name.clone()).or_insert((Some(function.clone()), Vec::new()));
+            }
+            let view = |(name, (function, queues)): (String, _)| ConsumerView {
+                account: account.name().into(),
+                health: health.get(&name).copied(),
+                name,
+                function,
+                queues,
+            };
+            found.into_iter().map(view).collect_vec()
+        };
+        self.accounts_of(actor).flat_map(of_account).collect()
+    }
+
+    pub async fn consumer(&self, actor: &Actor, address: &Address) -> Result<ConsumerView> {
+        let (account, source) = self.clear_consumer(actor, Role::Viewer, address).await?;
+        let known =
+            self.consumers(actor).into_iter().find(|view| view.account == account.name() && view.name == source.name());
+        Ok(known.unwrap_or(ConsumerView {
+            account: account.name().into(),
+            name: source.name().into(),
+            function: source.function,
+            queues: Vec::new(),
+            health: None,
+        }))
+    }
+}

@@ -1,0 +1,70 @@
+//! Each way in which AWS can say no is told apart, with its way out.
+
+use model::{ErrorKind, Place};
+use nixie_engine::{Config, Engine, ScanOptions};
+
+use crate::support::*;
+
+#[test]
+fn a_refused_scan_names_its_cause_and_never_looks_empty() {
+    let cases = [
+        ("AccessDenied", ErrorKind::Denied, "Allow sqs:ReceiveMessage"),
+        ("KmsAccessDenied", ErrorKind::Denied, "kms:Decrypt"),
+        ("ExpiredToken", ErrorKind::Credentials, "aws sso login"),
+        ("QueueDoesNotExist", ErrorKind::NotFound, "may have been deleted"),
+    ];
+    for (code, kind, words) in cases {
+        rig(async |rig| {
+            rig.sandbox.world().faults.errors.insert("ReceiveMessage".into(), code.into());
+            let error = Engine::scanned(
+                rig.engine.scan(&operator(), &"orders-dlq".into(), ScanOptions::default()).await.unwrap(),
+            )
+            .await
+            .unwrap_err();
+            assert!(error.kind == kind && error.remedy.contains(words), "{error}");
+            assert!(messages(&rig.engine, "orders-dlq", Place::Queue).await.is_err());
+        });
+    }
+}
+
+#[test]
+fn sqs_access_alone_is_enough_to_redrive() {
+    rig(async |rig| {
+        let others = [
+            "ListEventSourceMappings",
+            "ListFunctions",
+            "ListSubscriptions",
+            "ListDeadLetterSourceQueues",
+            "GetMetricData",
+        ];
+        rig.sandbox.world().faults.errors.extend(others.map(|action| (action.into(), "AccessDeniedException".into())));
+        rig.sandbox.world().send("orders-dlq", sandbox::Content::new("x"));
+        assert_eq!(rig.run(request(model::Kind::Redrive, "orders-dlq", model::Selection::All)).await.counts.done, 1);
+    });
+}
+
+#[test]
+fn an_arn_from_another_region_is_not_taken_for_the_local_queue() {
+    rig(async |rig| {
+        let arn = "arn:aws-cn:sqs:cn-north-1:000000000000:orders-dlq";
+        assert!(
+            rig.engine
+                .scan(&operator(), &arn.into(), ScanOptions::default())
+                .await
+                .unwrap_err()
+                .message
+                .contains("is in cn-north-1")
+        );
+    });
+}
+
+#[test]
+fn the_store_is_private_and_a_newer_one_is_refused() {
+    use std::os::unix::fs::PermissionsExt;
+    let dir = scratch();
+    let data = dir.path().join("data");
+    drop(Engine::open(Config::default(), &data, None).unwrap());
+    assert_eq!(data.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    rusqlite::Connection::open(data.join("nixie.db")).unwrap().pragma_update(None, "user_version", 999).unwrap();
+    assert!(Engine::open(Config::default(), &data, None).err().unwrap().message.contains("newer version"));
+}

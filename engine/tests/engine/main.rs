@@ -1,0 +1,13 @@
+//! The engine through the real SDK and real SQLite, against the sandbox.
+
+mod causes;
+mod checks;
+mod contract;
+mod faults;
+mod fuzz;
+mod jobs;
+mod reported_bugs;
+mod retry;
+mod simulation;
+mod support;
+mod watching;

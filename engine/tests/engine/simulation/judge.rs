@@ -1,0 +1,168 @@
+//! The five promises, checked against the sandbox's ledger.
+
+use std::collections::{HashMap, HashSet};
+
+use model::{Item, ItemState, JobId, JobState, Kind, Place};
+use nixie_engine::Engine;
+use sandbox::{Content, Sandbox, Stored};
+
+use super::scenario::{Letter, Round, Scenario, number};
+use crate::support::{messages, operator, sleep};
+
+fn expected(round: &Round, letter: &Letter) -> Content {
+    match letter.content.body.split_once("\"requestPayload\":") {
+        Some((_, event)) => Content::new(&event[..event.len() - 1]),
+        None if round.request.edits.is_empty() => letter.content.clone(),
+        None => Content { body: letter.content.body.replace('}', ",\"fixed\":true}"), ..letter.content.clone() },
+    }
+}
+
+fn admits_a_duplicate(item: &Item) -> bool {
+    item.maybe_duplicated || matches!(item.state, ItemState::Sending | ItemState::Sent | ItemState::Removing)
+}
+
+/// Returns the ids that are now in the archive or custody.
+pub async fn judge(
+    engine: &Engine,
+    sandbox: &Sandbox,
+    scenario: &Scenario,
+    round: &Round,
+    ids: &[JobId],
+    crashed_at: i64,
+) -> HashSet<String> {
+    let (request, actor) = (&round.request, operator());
+    let (mut jobs, mut items) = (Vec::new(), HashMap::<String, Vec<Item>>::new());
+    for id in ids {
+        let (job, own) = (
+            engine.job(&actor, *id).await.unwrap(),
+            engine.job_items(&actor, *id, false, 0, usize::MAX).await.unwrap(),
+        );
+        let count = |state| own.iter().filter(|item| item.state == state).count() as u64;
+        let counts = job.counts;
+        if job.state != JobState::Preview {
+            assert_eq!(
+                (counts.done, counts.not_found),
+                (count(ItemState::Done), count(ItemState::NotFound)),
+                "5: the counts are the items'"
+            );
+            assert_eq!(
+                counts.done + counts.not_found + counts.failed + counts.remaining,
+                own.len() as u64,
+                "5: the counts add up"
+            );
+        }
+        own.into_iter().for_each(|item| items.entry(item.id.clone()).or_default().push(item));
+        jobs.push(job);
+    }
+    let last = jobs.last().unwrap();
+    assert_eq!(last.counts.remaining, 0, "5: a finished job has settled every message");
+
+    // Holds may outlast a job only if it says so, if a killed process made them, or if they are a competitor's.
+    let (competed, consumed) = scenario.taken.lock().map(|taken| (!taken.0.is_empty(), taken.1.clone())).unwrap();
+    let scanned_over_faults = !request.sweeps() || jobs.len() > 1;
+    let admits_lost_answer = last.status.as_ref().is_some_and(|status| status.contains("lost an answer"));
+    if last.error.is_some() || admits_lost_answer || sandbox::now() - crashed_at < 50_000 || scanned_over_faults {
+        sleep(50).await;
+    } else if competed {
+        sleep(8).await;
+    }
+    let faults = std::mem::take(&mut sandbox.world().faults);
+    let mut kept = HashMap::new();
+    for place in [Place::Archive, Place::Custody] {
+        kept.extend(
+            messages(engine, &scenario.dlq, place)
+                .await
+                .unwrap()
+                .into_iter()
+                .map(|message| (message.id.clone(), message)),
+        );
+    }
+    let world = &mut *sandbox.world();
+    world.faults = faults;
+    assert_eq!(world.queue(&scenario.dlq).in_flight(), 0, "2: nothing is left hidden");
+
+    let queued: HashSet<String> = world.queue(&scenario.dlq).messages().map(|message| message.id.clone()).collect();
+    let mut ledger: Vec<(&str, Stored)> =
+        world.functions["f"].handled.iter().map(|event| ("f", event.clone())).collect();
+    for queue in scenario.sources.iter().chain((!round.is_first).then_some(&scenario.dlq)) {
+        ledger.extend(world.queue(queue).arrivals.iter().map(|message| (queue.as_str(), message.clone())));
+    }
+    let fifo = scenario.dlq.ends_with(".fifo");
+    for letter in &round.letters {
+        let arrivals: Vec<_> = ledger.iter().filter(|(_, message)| number(&message.content.body) == letter.n).collect();
+        let (results, n) = (items.get(&letter.id).map_or(&[][..], Vec::as_slice), letter.n);
+        let (is_queued, is_gone, arrived) =
+            (queued.contains(&letter.id), consumed.contains(&letter.id), !arrivals.is_empty());
+        for (queue, message) in &arrivals {
+            assert_eq!(
+                (*queue, &*message.content),
+                (&*letter.destination, &expected(round, letter)),
+                "1: {n} arrives unaltered, where it belongs"
+            );
+        }
+        if let Some(copy) = kept.get(&letter.id) {
+            assert_eq!(
+                (&copy.body, &copy.group, copy.attributes.len()),
+                (&letter.content.body, &letter.content.group, letter.content.attributes.len()),
+                "1: the copy of {n} is whole"
+            );
+        }
+        let is_safe = match request.kind {
+            Kind::Import => true,
+            Kind::Redrive if request.sweeps() => {
+                is_queued
+                    || is_gone
+                    || (arrived && (kept.contains_key(&letter.id) || results.iter().any(admits_a_duplicate)))
+            }
+            _ => is_queued || is_gone || arrived || kept.contains_key(&letter.id),
+        };
+        assert!(is_safe, "1: {n} is lost: {results:?}");
+        assert!(letter.chosen || (!arrived && (is_queued || is_gone)), "2: {n} moved and was not chosen");
+
+        // A standard queue acknowledges a delete whose handle an unseen delivery has made stale, and keeps the message.
+        let may_outlive_delete = !fifo && admits_lost_answer;
+        let is_duplicated = arrivals.len() > 1
+            || (arrived
+                && is_queued
+                && !may_outlive_delete
+                && request.kind != Kind::Copy
+                && request.from != Place::Custody);
+        assert!(
+            !is_duplicated || results.iter().any(admits_a_duplicate),
+            "3: the duplicate of {n} was not reported: {results:?}"
+        );
+        assert!(
+            !fifo || arrivals.windows(2).all(|pair| pair[1].1.sent_at - pair[0].1.sent_at >= 300_000),
+            "3: {n} is duplicated within the deduplication window"
+        );
+
+        if results.iter().any(|item| item.state == ItemState::Done) {
+            assert!(arrived || !request.kind.sends(), "5: {n} is counted as done, and never arrived");
+            assert!(
+                !is_queued || !request.sweeps() || may_outlive_delete,
+                "5: {n} is counted as done, and is still in the DLQ: {results:?}"
+            );
+        } else {
+            assert!(
+                !arrived || results.iter().any(admits_a_duplicate),
+                "5: {n} arrived, and is not counted: {results:?}"
+            );
+            let all_done = last.complete && last.counts.failed == 0 && results.is_empty();
+            // Counters that lag can pass for a complete sweep while another consumer holds a message.
+            assert!(
+                !(all_done && letter.chosen && !is_gone && !competed),
+                "5: the job claims to be complete, and left {n}"
+            );
+        }
+    }
+    if fifo {
+        let (mut seen, mut latest) = (HashSet::new(), HashMap::new());
+        for (queue, message) in ledger.iter().filter(|(_, message)| seen.insert(number(&message.content.body))) {
+            let position = round.letters.iter().position(|letter| letter.n == number(&message.content.body));
+            let before = latest.insert((queue, &message.content.group), position);
+            // A new job is a new selection, which may take what an earlier one left behind.
+            assert!(before < Some(position) || jobs.len() > 1, "4: {position:?} overtook {before:?} in its group");
+        }
+    }
+    kept.into_keys().collect()
+}
