@@ -75,6 +75,12 @@ impl Engine {
         }
     }
 
+    /// The account and plain name of the queue that an address means, for someone with this role on it.
+    pub async fn locate(&self, actor: &Actor, role: Role, address: &Address) -> Result<Address> {
+        let cleared = self.clear(actor, role, address).await?;
+        Ok(Address { account: Some(cleared.account.name().into()), name: cleared.queue.name.clone() })
+    }
+
     /// The queue as last seen. AWS is asked only if it has not been seen at all.
     pub(crate) async fn clear(&self, actor: &Actor, role: Role, address: &Address) -> Result<Cleared> {
         self.clear_as(actor, role, address, false).await

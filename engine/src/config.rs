@@ -92,6 +92,7 @@ pub struct Oidc {
     pub issuer: String,
     pub client_id: String,
     pub client_secret: Option<String>,
+    pub name_claim: Option<String>,
     pub groups_claim: Option<String>,
     #[serde(default)]
     pub scopes: Vec<String>,

@@ -29,7 +29,7 @@ pub use iam::{Permission, iam_policy};
 use model::Result;
 pub use sessions::{Identity, Token};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-pub use transfer::{Format, MAX_FILE_BYTES};
+pub use transfer::{Format, check_file_size};
 pub use triage::{Freshness, ScanOptions};
 pub use watch::{AccountView, ConsumerView, NodeKind, Pipeline, PipelineNode, QueuePage, QueueView, Status};
 
@@ -74,6 +74,10 @@ impl Engine {
             holders: TaskTracker::new(),
             stopping: CancellationToken::new(),
         })))
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.store.dir
     }
 
     /// Stops scans and jobs, and returns once they have released what they hold.

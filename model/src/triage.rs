@@ -32,6 +32,8 @@ pub struct ScanProgress {
     pub seen: u64,
     pub expected: u64,
     pub waiting_for: Option<&'static str>,
+    /// Nobody asked for it: a job is checking for messages that came back.
+    pub in_background: bool,
     /// Set once it has ended.
     pub result: Option<Result<Coverage, Error>>,
 }

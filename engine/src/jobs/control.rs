@@ -55,6 +55,43 @@ impl Engine {
         })
     }
 
+    /// Makes a job once for each of an actor's keys. Asking again with the same key and request gives that job.
+    pub async fn once(
+        &self,
+        actor: &Actor,
+        key: &str,
+        request: &str,
+        make: impl Future<Output = Result<Job>>,
+    ) -> Result<Job> {
+        let (name, key, request) = (actor.name.clone(), key.to_owned(), crate::sessions::digest(request));
+        let _alone = self.wait_for_lock(&format!("keys of {name}"), async {}, std::future::pending()).await?;
+        let (select, owned) =
+            ("SELECT job, request_hash FROM idempotency_keys WHERE actor = ? AND key = ?", [name.clone(), key.clone()]);
+        match self
+            .store
+            .durable
+            .run(move |db| {
+                db.query_row(select, owned, |row| Ok((JobId(row.get(0)?), row.get::<_, String>(1)?))).optional()
+            })
+            .await?
+        {
+            Some((id, same)) if same == request => self.job(actor, id).await,
+            Some((id, _)) => Err(ErrorKind::Conflict
+                .error(format!("That idempotency key made job {id}, from a different request."), "Use a new key.")),
+            None => {
+                let job = make.await?;
+                let id = job.id.0;
+                self.store
+                    .durable
+                    .run(move |db| {
+                        db.execute("INSERT INTO idempotency_keys VALUES (?, ?, ?, ?)", params![name, key, request, id])
+                    })
+                    .await
+                    .map(|_| job)
+            }
+        }
+    }
+
     /// Starts a previewed job. Confirming twice, or confirming what someone else just did, gives that one job.
     pub async fn confirm(&self, actor: &Actor, id: JobId, confirmation: Confirmation) -> Result<Job> {
         let job = self.job_for(actor, Role::Operator, id).await?;

@@ -19,6 +19,10 @@ use crate::{
 /// How many messages are looked for in the logs at a time. Returns are found for all.
 const MOST_IN_LOGS: i64 = 5000;
 
+fn lock_name(id: JobId) -> String {
+    format!("follow {id}")
+}
+
 struct Sent {
     seq: i64,
     target: String,
@@ -27,11 +31,13 @@ struct Sent {
 }
 
 impl Engine {
-    /// Follows a job until every message's fate is known or the time for a failure has passed. Returns at once if
-    /// another process is doing so.
+    /// Follows a job until every message's fate is known or the time for a failure has passed. If another process
+    /// is doing so, waits for it.
     pub async fn follow(&self, actor: &Actor, id: JobId) -> Result<()> {
         self.job_for(actor, Role::Reader, id).await?;
-        let Some(_alone) = self.store.try_lock(&format!("follow {id}"))? else { return Ok(()) };
+        let Some(_alone) = self.wait_for_lock(&lock_name(id), async {}, std::future::pending()).await? else {
+            return Ok(());
+        };
         let mut next_scan = 0;
         loop {
             let job = self.load_job(id).await?;
@@ -68,14 +74,16 @@ impl Engine {
         }
     }
 
-    /// Jobs that still wait for their results.
+    /// Jobs that still wait for their results, and that nobody is following.
     pub(crate) async fn unfollowed(&self) -> Result<Vec<JobId>> {
         let select = "SELECT id FROM jobs WHERE follow_until > ? AND NOT followed AND state != 'running'";
         let recent = clock::millis() - 3_600_000;
-        self.store
+        let jobs: Vec<JobId> = self
+            .store
             .durable
             .run(move |db| db.prepare_cached(select)?.query_map([recent], |row| row.get(0).map(JobId))?.collect())
-            .await
+            .await?;
+        Ok(jobs.into_iter().filter(|id| !self.store.is_locked(&lock_name(*id))).collect())
     }
 
     async fn judge_sample(&self, job: &Job, counts: Counts) -> Result<()> {
@@ -123,7 +131,8 @@ impl Engine {
             && cleared.account.describe(&cleared.queue.name).await?.depth.total() > known;
         let earlier_errors = view.clone();
         if scans {
-            Self::scanned(self.begin_scan(&format!("{} (job {})", job.author, job.id), cleared.clone(), None)).await?;
+            Self::scanned(self.begin_scan(&format!("{} (job {})", job.author, job.id), cleared.clone(), None, true))
+                .await?;
             view = self.view(cleared, Place::Queue).await?;
         }
         let Some(view) = view.filter(|view| view.standing.came_back.contains(&true)) else { return Ok(scans) };

@@ -73,8 +73,7 @@ impl Draft {
     pub async fn survey_unread(&mut self, engine: &Engine) -> Result<()> {
         let (cleared, request) = (&self.cleared, &self.request);
         let targets = Router::new(engine, cleared, request).await?.expected_targets();
-        let (queues, snapshot) =
-            (warnings::destinations(cleared, targets.iter().cloned()).await, cleared.account.snapshot());
+        let (queues, snapshot) = (warnings::destinations(cleared, targets.clone()).await, cleared.account.snapshot());
         for to in queues.values().flatten() {
             let links = snapshot.links(&to.name);
             self.preview.warnings.extend(warnings::about_destination(request, &cleared.queue, to, &links));
@@ -107,23 +106,52 @@ fn sample_first(view: &View, chosen: Vec<usize>, size: usize) -> Vec<usize> {
 }
 
 impl Engine {
-    fn check(&self, request: &Request) -> Result<()> {
+    /// Refuses a selection that is empty or has a mistake, before anything is scanned for it.
+    pub fn check_selection(selection: &Selection) -> Result<()> {
+        match selection {
+            Selection::Where(query) if Query::parse(query, clock::now())?.is_empty() => {
+                Err(invalid("The query is empty.", "To choose every message, say so."))
+            }
+            Selection::Ids(ids) if ids.is_empty() => {
+                Err(invalid("No messages are ticked.", "Tick some, or choose all that match."))
+            }
+            Selection::Ids(ids) if ids.len() > 10_000 || ids.iter().any(|id| id.len() > 100) => {
+                Err(invalid("A selection takes up to 10,000 ids of up to 100 bytes.", "Use a query."))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The request that puts back what a job removed.
+    pub async fn restoring(&self, actor: &Actor, id: JobId, selection: Selection) -> Result<Request> {
+        let job = self.job(actor, id).await?;
+        if !matches!(job.kind, Kind::Delete | Kind::Redrive | Kind::Take) {
+            return Err(invalid(
+                format!("Job {id} is a {} job, which keeps no messages.", job.kind),
+                "Only a delete, a redrive or a take into custody can be restored.",
+            ));
+        }
+        Self::check_selection(&selection)?;
+        let selection = match selection {
+            Selection::All => Selection::Where(format!("job:{id}")),
+            Selection::Where(query) => Selection::Where(format!("job:{id} {query}")),
+            ids => ids,
+        };
+        Ok(Request {
+            selection: Some(selection),
+            ..Request::new(if job.kind == Kind::Take { Kind::PutBack } else { Kind::Restore }, &job.address())
+        })
+    }
+
+    /// Whatever can be found wrong with a request without asking AWS.
+    pub fn check_request(&self, request: &Request) -> Result<()> {
         let (kind, verb) = (request.kind, request.kind.verb());
         let replaces = |edit: &Edit| matches!(edit, Edit::Payload(_) | Edit::Attributes(_));
         match &request.selection {
             None if kind.selects() => {
                 return Err(invalid("No messages are chosen.", "Choose all, a query, or some ids."));
             }
-            Some(Selection::Where(query)) if Query::parse(query, clock::now())?.is_empty() => {
-                return Err(invalid("The query is empty.", "To choose every message, say so."));
-            }
-            Some(Selection::Ids(ids)) if ids.is_empty() => {
-                return Err(invalid("No messages are ticked.", "Tick some, or choose all that match."));
-            }
-            Some(Selection::Ids(ids)) if ids.len() > 10_000 || ids.iter().any(|id| id.len() > 100) => {
-                return Err(invalid("A selection takes up to 10,000 ids of up to 100 bytes.", "Use a query."));
-            }
-            _ => {}
+            selection => selection.iter().try_for_each(Self::check_selection)?,
         }
         let flaw = match () {
             _ if kind == Kind::Erase && request.from == Place::Queue => {
@@ -183,7 +211,7 @@ impl Engine {
             Kind::Redrive | Kind::Delete | Kind::Copy | Kind::Erase => request.from,
             _ => Place::Queue,
         };
-        self.check(&request)?;
+        self.check_request(&request)?;
         let cleared = self.clear_fresh(actor, Role::Operator, &request.address()).await?;
         if let Some(to) = &mut request.to {
             if is_function(to) {

@@ -125,6 +125,11 @@ impl Engine {
         self.jobs_where(actor, None, offset, limit).await
     }
 
+    /// The queues that recent jobs acted on, which are those whose archives are worth searching.
+    pub async fn queues_with_jobs(&self, actor: &Actor) -> Result<std::collections::HashSet<model::Address>> {
+        Ok(self.jobs(actor, 0, 500).await?.iter().map(Job::address).collect())
+    }
+
     pub(crate) async fn jobs_where(
         &self,
         actor: &Actor,

@@ -66,7 +66,8 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
         .iter()
         .filter_map(|at| view.rows()[*at].source.as_deref())
         .filter(|_| request.kind == Kind::Redrive && request.to.is_none());
-    let targets = destinations(cleared, stated.unique().map(String::from).chain(router.expected_targets())).await;
+    let targets =
+        destinations(cleared, stated.unique().map(String::from).chain(router.expected_targets()).collect()).await;
     let (editor, reading, group, snapshot) =
         (Editor::new(&request.edits)?, view.clone(), request.group.clone(), cleared.account.snapshot());
     let known = targets.clone();
@@ -139,13 +140,12 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
 }
 
 /// The queues among these ARNs, as they are now.
-pub(super) async fn destinations(
-    cleared: &Cleared,
-    arns: impl Iterator<Item = String>,
-) -> HashMap<String, Result<Queue>> {
+pub(super) async fn destinations(cleared: &Cleared, arns: Vec<String>) -> HashMap<String, Result<Queue>> {
     let describe = |arn: String| async { (cleared.account.describe(&arn).await, arn) };
-    let described =
-        futures::future::join_all(arns.filter(|arn| !is_function(arn)).unique().map(describe).collect_vec()).await;
+    let described = futures::future::join_all(
+        arns.into_iter().filter(|arn| !is_function(arn)).unique().map(describe).collect_vec(),
+    )
+    .await;
     described.into_iter().map(|(queue, arn)| (arn, queue)).collect()
 }
 

@@ -16,7 +16,7 @@ use model::{Error, ErrorKind, Result};
 pub(crate) use upkeep::DROP_ORPHANS;
 
 pub(crate) struct Store {
-    dir: PathBuf,
+    pub dir: PathBuf,
     /// Jobs, the archive, custody, notes and the audit trail. A commit here survives a power cut.
     pub durable: Db,
     /// Scans, logs and samples.

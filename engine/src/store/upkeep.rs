@@ -29,6 +29,7 @@ fn expire_durable(db: &Connection, now: i64, keep_archive: i64) -> rusqlite::Res
     if dropped > 0 {
         db.execute(DROP_ORPHANS, [])?;
     }
+    db.execute("DELETE FROM idempotency_keys WHERE job NOT IN (SELECT id FROM jobs)", [])?;
     db.execute("DELETE FROM sessions WHERE expires_at < ?", [now])?;
     db.execute("DELETE FROM alerts WHERE ended_at < ?", [now - 14 * 24 * HOUR]).map(drop)
 }

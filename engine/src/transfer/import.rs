@@ -17,9 +17,16 @@ use crate::{
     triage::hash,
 };
 
-pub const MAX_FILE_BYTES: u64 = 2 << 30;
 /// A 1 MiB message can take six times that once it is escaped as JSON.
 const MAX_RECORD_BYTES: usize = 8 << 20;
+
+pub fn check_file_size(bytes: u64) -> Result<()> {
+    if bytes > 2 << 30 {
+        Err(ErrorKind::TooLarge.error("The file is over 2 GiB.", "Split it, and import the parts."))
+    } else {
+        Ok(())
+    }
+}
 
 type Each<'a> = &'a mut dyn FnMut(u64, Message) -> Result<()>;
 
@@ -54,17 +61,19 @@ fn read_file(file: impl Read, each: Each) -> Result<String> {
 impl Engine {
     /// Previews sending every message in a file to `request.queue`.
     pub async fn preview_import(&self, actor: &Actor, request: Request, file: File) -> Result<Job> {
-        if file.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
-            return Err(ErrorKind::TooLarge.error("The file is over 2 GiB.", "Split it, and import the parts."));
-        }
-        let read = move |each: Each| {
-            read_file(file.take(MAX_FILE_BYTES), each).map(|form| Some(format!("The file was read as {form}.")))
-        };
+        check_file_size(file.metadata().map_or(0, |file| file.len()))?;
+        let read = move |each: Each| read_file(file, each).map(|form| Some(format!("The file was read as {form}.")));
         self.preview_new(actor, Request { kind: Kind::Import, ..request }, read).await
     }
 
     /// Previews sending these messages to `request.queue`.
     pub async fn preview_send(&self, actor: &Actor, request: Request, messages: Vec<Message>) -> Result<Job> {
+        if !itertools::Itertools::all_unique(&mut messages.iter().flat_map(|message| &message.deduplication_id)) {
+            return Err(ErrorKind::Invalid.error(
+                "SQS would keep only the first of the messages that share a deduplication id.",
+                "Leave it out, and each gets its own.",
+            ));
+        }
         let read = move |each: Each| {
             (1..).zip(messages).try_for_each(|(number, message)| each(number, message)).map(|()| None)
         };

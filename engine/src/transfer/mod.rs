@@ -11,7 +11,7 @@ use std::{
 };
 
 pub use export::Format;
-pub use import::MAX_FILE_BYTES;
+pub use import::check_file_size;
 use model::{Error, ErrorKind};
 
 /// As UTF-8, whichever byte-order mark it was saved with.

@@ -261,11 +261,11 @@ impl Engine {
 
     pub(crate) async fn scanned_view(&self, actor: &Actor, queue: &Address, place: Place) -> Result<View> {
         let cleared = self.clear(actor, Role::Reader, queue).await?;
-        let unscanned = || {
-            ErrorKind::Conflict
-                .error(format!("{} has not been scanned in the last 24 hours.", cleared.queue.name), "Scan it first.")
-        };
-        self.view(&cleared, place).await?.ok_or_else(unscanned)
+        self.view(&cleared, place).await?.ok_or_else(|| Self::unscanned(&cleared.queue.name))
+    }
+
+    pub fn unscanned(queue: &str) -> model::Error {
+        ErrorKind::Conflict.error(format!("{queue} has not been scanned in the last 24 hours."), "Scan it first.")
     }
 
     /// None when the queue has not been scanned. Waits up to `patience` for the logs; messages need none.

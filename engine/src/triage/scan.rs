@@ -96,7 +96,7 @@ impl Engine {
     ) -> Result<watch::Receiver<ScanProgress>> {
         let cleared = self.clear_fresh(actor, Role::Reader, queue).await?;
         cleared.confirm_live(options.live)?;
-        Ok(self.begin_scan(&actor.name, cleared, options.sample))
+        Ok(self.begin_scan(&actor.name, cleared, options.sample, false))
     }
 
     /// Scans unless the latest scan will do, and returns the progress if it does scan.
@@ -117,7 +117,12 @@ impl Engine {
             return Ok(None);
         }
         cleared.confirm_live(live)?;
-        Ok(Some(self.begin_scan(&actor.name, cleared, None)))
+        Ok(Some(self.begin_scan(&actor.name, cleared, None, false)))
+    }
+
+    /// What receiving from this queue could do to healthy messages, which is what `live` confirms.
+    pub async fn hazard(&self, actor: &Actor, queue: &Address) -> Result<Option<String>> {
+        Ok(self.clear(actor, Role::Reader, queue).await?.hazard())
     }
 
     /// Waits for a scan to end.
@@ -134,7 +139,13 @@ impl Engine {
         self.triage.scans.lock().get(key).map(|progress| progress.borrow().clone())
     }
 
-    pub(crate) fn begin_scan(&self, who: &str, cleared: Cleared, sample: Option<u64>) -> watch::Receiver<ScanProgress> {
+    pub(crate) fn begin_scan(
+        &self,
+        who: &str,
+        cleared: Cleared,
+        sample: Option<u64>,
+        in_background: bool,
+    ) -> watch::Receiver<ScanProgress> {
         let mut scans = self.triage.scans.lock();
         if let Some(running) = scans
             .get(&cleared.key)
@@ -142,8 +153,11 @@ impl Engine {
         {
             return running.clone();
         }
-        let (progress, receiver) =
-            watch::channel(ScanProgress { expected: cleared.queue.depth.total(), ..ScanProgress::default() });
+        let (progress, receiver) = watch::channel(ScanProgress {
+            expected: cleared.queue.depth.total(),
+            in_background,
+            ..ScanProgress::default()
+        });
         scans.insert(cleared.key.clone(), receiver.clone());
         let (engine, who) = (self.clone(), who.to_owned());
         self.holders.spawn(async move {

@@ -21,6 +21,7 @@ pub struct QueueView {
     /// The commonest error type in the latest scan, and how many have it.
     pub mostly: Option<(String, usize)>,
     pub in_custody: u64,
+    pub scanning: bool,
     /// Set while it is no deeper than when it was acknowledged.
     pub acknowledged: Option<Hush>,
 }
@@ -28,6 +29,13 @@ pub struct QueueView {
 impl QueueView {
     pub fn is_dlq(&self) -> bool {
         self.links.dlq_basis.is_some()
+    }
+
+    /// Greater is more urgent. DLQs that grew in the same five minutes go by size, so they do not keep swapping places.
+    pub fn urgency(&self) -> impl Ord + use<> {
+        let (total, grew) =
+            (self.queue.depth.total(), self.queue.last_grew_at().map(|at| -crate::clock::seconds_since(at) / 300));
+        ((self.is_dlq() && total > 0).then_some((grew, total)), self.needs_attention(), self.is_dlq())
     }
 
     pub fn needs_attention(&self) -> bool {
@@ -109,6 +117,10 @@ impl Engine {
                 total > 0 && links.triggers.iter().any(throttled),
                 expiry.map(|(at, _)| at),
             ),
+            scanning: cleared
+                .as_ref()
+                .and_then(|cleared| self.scan_progress(&cleared.key))
+                .is_some_and(|scan| scan.result.is_none()),
             in_custody: cleared.and_then(|cleared| custody.get(&cleared.key).copied()).unwrap_or(0),
             acknowledged: hushes
                 .get(account.name(), &queue.name, "dlq")
@@ -131,14 +143,7 @@ impl Engine {
                 .filter(|queue| account.includes(queue) && self.may(actor, Role::Viewer, account.name(), &queue.name));
             let mut queues =
                 visible.map(|queue| self.queue_view(account, &snapshot, queue, &hushes, &custody)).collect_vec();
-            queues.sort_by_cached_key(|view| {
-                let filled = view.is_dlq() && view.queue.depth.total() > 0;
-                std::cmp::Reverse((
-                    filled.then(|| (view.queue.last_grew_at().map(|at| at.timestamp() / 60), view.queue.depth.total())),
-                    view.needs_attention(),
-                    view.is_dlq(),
-                ))
-            });
+            queues.sort_by_cached_key(|view| std::cmp::Reverse(view.urgency()));
             AccountView { snapshot, queues }
         };
         Ok(self.accounts_of(actor).map(view).collect())

@@ -216,11 +216,16 @@ impl Engine {
 
     async fn look_after(self) {
         let [mut tidying, mut alerting, mut scanning]: [Timer; 3] = Default::default();
+        let mut following = HashMap::new();
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             for job in self.unfollowed().await.unwrap_or_default() {
                 let engine = self.clone();
-                self.keep(async move { warn(engine.follow(&Actor::nixie(), job).await) });
+                if following.get(&job).is_none_or(|at| clock::seconds_since(*at) >= 5) {
+                    following.insert(job, clock::now());
+                    // A failure here is one that the account's own status already shows.
+                    self.keep(async move { drop(engine.follow(&Actor::nixie(), job).await) });
+                }
             }
             if alerting.is_due(5) {
                 warn(self.evaluate_alerts().await);

@@ -111,3 +111,11 @@ CREATE TABLE tokens (
 );
 
 CREATE TABLE sessions (hash TEXT PRIMARY KEY, name TEXT NOT NULL, identity TEXT NOT NULL, expires_at INTEGER NOT NULL);
+
+CREATE TABLE idempotency_keys (
+    actor TEXT NOT NULL,
+    key TEXT NOT NULL,
+    request_hash TEXT NOT NULL,
+    job INTEGER NOT NULL,
+    PRIMARY KEY (actor, key)
+) WITHOUT ROWID;

@@ -1,0 +1,197 @@
+//! A job's page: its preview until it is confirmed, and then its progress and results.
+
+mod actions;
+pub mod list;
+pub mod preview;
+
+use axum::extract::Path;
+use leptos::prelude::*;
+use model::{Fate, Item, ItemState, Job, JobState, Kind, Role, words};
+
+use crate::{
+    page::{Page, Reply},
+    shell::Refresh,
+    ui,
+};
+
+const PAGE_SIZE: usize = 50;
+
+pub fn state(job: &Job) -> AnyView {
+    let whole = job.counts.failed + job.counts.not_found == 0 && job.complete;
+    match job.state {
+        JobState::Preview => ui::tag("", "Preview"),
+        JobState::Running => ui::tag("info", if job.cancelling { "Stopping" } else { "Running" }),
+        JobState::Trying => ui::tag("info", "Trying a sample"),
+        JobState::Paused => ui::tag("warn", "Paused"),
+        JobState::Interrupted => ui::tag("warn", "Interrupted"),
+        JobState::Cancelled => ui::tag("", "Cancelled"),
+        JobState::Failed => ui::tag("bad", "Failed"),
+        JobState::Finished if whole => ui::tag("good", "Done"),
+        JobState::Finished => ui::tag("warn", if job.counts.done == 0 { "None done" } else { "Done in part" }),
+    }
+}
+
+fn item_row(page: &Page, job: &Job, item: &Item) -> AnyView {
+    let running = job.state == JobState::Running;
+    let result = match item.state {
+        ItemState::Done => ui::tag("good", "Done"),
+        ItemState::Waiting => ui::tag("", if running { "Waiting" } else { "Not started" }),
+        ItemState::NotFound => ui::tag("warn", "Not found"),
+        ItemState::Failed => ui::tag("bad", "Failed"),
+        _ if running => ui::tag("info", "Under way"),
+        ItemState::Sent => ui::tag("warn", "Sent, not deleted"),
+        ItemState::Sending => ui::tag("warn", "May have been sent"),
+        ItemState::Removing => ui::tag("warn", "May have been deleted"),
+    };
+    let place = match (item.state, job.kind) {
+        (ItemState::Done, Kind::Redrive | Kind::Delete) => Some("archive"),
+        (ItemState::Done, Kind::Take) => Some("custody"),
+        (ItemState::Waiting | ItemState::Failed, _) if job.kind.selects() => Some(job.request.from.into()),
+        _ => None,
+    };
+    let link =
+        |place: &str, id: &str| page.queue_link(&job.address(), "", &[("in", place), ("q", &format!("id:{id}"))]);
+    let fate = item.fate.map(|fate| match fate {
+        Fate::Processed => ui::tag("good", "Processed"),
+        Fate::CameBack => {
+            view! { <a class="tag bad" href=link("queue", item.new_id.as_deref().unwrap_or_default())>"Came back"</a> }
+                .into_any()
+        }
+    });
+    view! {
+        <tr>
+            <td><a href=place.map(|place| link(place, &item.id))><code>{item.id.clone()}</code></a></td>
+            <td>{result}{fate}{item.maybe_duplicated.then(|| ui::tag("warn", "Maybe twice"))}</td>
+            <td class="prose">
+                {item.detail.clone().map(|detail| view! { <div>{detail}</div> })}
+                {item.new_id.clone().map(|id| view! { <span class="quiet">{format!("To {} as ", words::target(item.target.as_deref().unwrap_or_default()))}<code>{id}</code></span> })}
+            </td>
+        </tr>
+    }
+    .into_any()
+}
+
+/// Did it work?
+fn outcome(job: &Job) -> Option<AnyView> {
+    let (counts, until) = (job.counts, job.follow_until.filter(|_| job.counts.done > 0)?);
+    let unknown = counts.done.saturating_sub(counts.processed + counts.came_back);
+    let wait = match unknown {
+        0 => String::new(),
+        _ if until > engine::now() => format!("a failure would be back within {}", ui::until(until)),
+        _ => "not seen in the logs, nor back in the DLQ".into(),
+    };
+    Some(
+        view! {
+            <section>
+                <h2>"Did it work?"</h2>
+                <div class="figures">
+                    {ui::figure("Processed", words::count(counts.processed), "seen in the consumer's logs")}
+                    {ui::figure("Came back", words::count(counts.came_back), "in the DLQ again")}
+                    {ui::figure(if until > engine::now() { "Not known yet" } else { "Not known" }, words::count(unknown), wait)}
+                </div>
+            </section>
+        }
+        .into_any(),
+    )
+}
+
+fn controls(page: &Page, job: &Job) -> AnyView {
+    let id = job.id.to_string();
+    let button = |action: &str, class: &'static str, label: String| {
+        page.form(action, "", &[("job", &id)], view! { <button class=class>{label}</button> })
+    };
+    let rest = if job.preview.drains {
+        "the rest".into()
+    } else {
+        format!("the other {}", words::count(job.counts.remaining))
+    };
+    let resume = match job.state {
+        JobState::Trying => button(
+            "resume",
+            if job.counts.processed == job.counts.done { "primary" } else { "" },
+            format!("Continue with {rest}"),
+        ),
+        JobState::Paused => button("resume", "", "Continue anyway".into()),
+        JobState::Finished => button("resume", "", "Try the rest again".into()),
+        _ => button("resume", "primary", "Resume".into()),
+    };
+    let rate = view! { <input name="rate" value=job.rate.to_string() size="5" aria-label="Messages a second, or max"/><button>"Set the rate"</button> };
+    let stoppable =
+        matches!(job.state, JobState::Running | JobState::Trying | JobState::Paused | JobState::Interrupted);
+    view! {
+        <div class="row">
+            {job.can_resume().then_some(resume)}
+            {(job.state == JobState::Running && job.kind.sends()).then(|| page.form("rate", "row", &[("job", &id)], rate))}
+            {stoppable.then(|| button("cancel", "", "Stop the job".into()))}
+            {job.can_restore().then(|| {
+                let label = if job.kind == Kind::Delete { "Restore these messages…" } else { "Restore the originals…" };
+                crate::queue::job_button(page, &job.address(), "restore:all", &[("q", &format!("job:{id}"))], label)
+            })}
+        </div>
+    }
+    .into_any()
+}
+
+pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
+    let job = page.engine().job(&page.actor, id.parse()?).await?;
+    if job.state == JobState::Preview {
+        return preview::page(&page, &job).await;
+    }
+    let (troubled, counts, at) = (!page.param("troubled").is_empty(), job.counts, job.address());
+    let lists = job.kind.has_items() && page.may(Role::Reader, &at);
+    let items = if lists {
+        page.engine().job_items(&page.actor, job.id, troubled, page.offset(PAGE_SIZE), PAGE_SIZE).await?
+    } else {
+        Vec::new()
+    };
+    let waiting = job.state == JobState::Running || (job.state == JobState::Trying && job.status.is_none());
+    Ok(page.render(&format!("Job {}", job.id), Refresh::busy_if(waiting), || {
+        let tabs = [("Every message", ""), ("Those that need a look", "1")].map(|(label, value)| (label.into(), page.with(&[("troubled", value), ("page", "")]), troubled != value.is_empty()));
+        let status = job.status.clone().or_else(|| match job.state {
+            JobState::Interrupted => Some("It stopped before the end. No message is lost, and resuming goes on from where it was.".into()),
+            JobState::Trying => Some("The sample is sent. Nixie is watching the consumer's logs and the DLQ for it.".into()),
+            JobState::Finished if job.preview.partial => Some("The messages were chosen from a partial scan, so more may match.".into()),
+            _ => None,
+        });
+        view! {
+            <div class="head">
+                <div class="what">
+                    <div class="line"><h1>{job.title()}</h1>{state(&job)}</div>
+                    <div class="line quiet">
+                        <span>{format!("Job {} on ", job.id)}<a href=page.queue_link(&at, "", &[])>{job.queue.clone()}</a></span>
+                        <span class="dot">{format!("by {}, ", job.author)}{job.started_at.map(ui::time)}</span>
+                        {job.reason.clone().map(|reason| view! { <span class="dot">{format!("“{reason}”")}</span> })}
+                    </div>
+                </div>
+                {page.may(Role::Operator, &at).then(|| controls(&page, &job))}
+            </div>
+            <div class="notices">
+                {job.error.as_ref().map(|error| ui::problem("", error))}
+                {status.map(|status| ui::notice(if job.state == JobState::Paused { "warn" } else { "info" }, view! { <p>{status}</p> }))}
+            </div>
+            {job.kind.has_items().then(|| view! {
+                <section>
+                    <progress max=job.total().max(1) value=counts.done + counts.failed + counts.not_found aria-label="Job progress"></progress>
+                    <div class="figures">
+                        {ui::figure("Done", words::count(counts.done), format!("of {}", words::count(job.total())))}
+                        {ui::figure("Failed", words::count(counts.failed), "still where they were")}
+                        {ui::figure("Not found", words::count(counts.not_found), "gone, or out of reach")}
+                        {ui::figure("Maybe duplicated", words::count(counts.maybe_duplicated), "a call got no answer")}
+                    </div>
+                </section>
+            })}
+            {outcome(&job)}
+            {lists.then(|| view! {
+                <section>
+                    <div class="bar"><h2>"Results"</h2>{ui::tabs("segments", "Which results", tabs.into())}</div>
+                    {match items.is_empty() {
+                        true => ui::empty("None", if troubled { "No message has failed, come back or been left in doubt." } else { "No message has been handled." }),
+                        false => ui::table("Results", &["Message", "Result", "Detail"], items.iter().map(|item| item_row(&page, &job, item)).collect()),
+                    }}
+                    {ui::pager(&page, PAGE_SIZE, items.len(), None)}
+                </section>
+            })}
+        }
+        .into_any()
+    }))
+}

@@ -1,0 +1,229 @@
+//! A queue's page: its header and banners, over its messages or its details.
+
+pub mod compose;
+mod details;
+pub mod import;
+pub mod scan;
+
+use axum::extract::Path;
+use engine::{QueuePage, QueueView};
+use leptos::prelude::*;
+use model::{Address, JobState, Kind, Place, Role, Severity, Snapshot, words};
+
+use crate::{
+    action::{self, AppError},
+    page::{Page, Reply, address},
+    shell::Refresh,
+    triage, ui,
+};
+
+/// What feeds a queue and what reads it: `← orders → charge-order`.
+pub fn flow(page: &Page, snapshot: &Snapshot, view: &QueueView) -> Option<AnyView> {
+    let at = |name: &str| address(&snapshot.account.name, name);
+    let step = |arrow: &'static str, name: &str, link: String| {
+        view! { <span aria-hidden="true">{arrow}</span><a href=link>{name.to_owned()}</a> }.into_any()
+    };
+    let consumers = |queue: &str| {
+        let links = snapshot.links(queue);
+        let names =
+            links.triggers.iter().map(|trigger| trigger.function()).chain(links.worker_logs.iter().map(String::as_str));
+        names.take(2).map(|name| step("→", name, page.consumer_link(&at(name), &[]))).collect::<Vec<_>>()
+    };
+    let mut steps = Vec::new();
+    for source in view.links.sources.iter().take(2) {
+        steps.push(step("←", source, page.queue_link(&at(source), "", &[])));
+        steps.extend(consumers(source));
+    }
+    let failing = view
+        .links
+        .failing_subscriptions
+        .iter()
+        .filter(|s| s.endpoint.contains(":function:"))
+        .map(|s| words::target(&s.endpoint));
+    steps.extend(
+        view.links
+            .failing_functions
+            .iter()
+            .map(String::as_str)
+            .chain(failing)
+            .take(2)
+            .map(|name| step("←", name, page.consumer_link(&at(name), &[]))),
+    );
+    steps.extend(consumers(&view.queue.name));
+    let more = view.links.sources.len().saturating_sub(2);
+    (!steps.is_empty())
+        .then(|| view! { <span class="flow">{steps}{(more > 0).then(|| format!("and {more} more"))}</span> }.into_any())
+}
+
+#[server(prefix = "/actions", endpoint = "acknowledge")]
+async fn acknowledge(account: String, name: String, back: String, on: bool) -> Result<String, AppError> {
+    let page = action::page()?;
+    page.engine().acknowledge(&page.actor, &address(&account, &name), on).await?;
+    Ok(page.safe_return(&back))
+}
+
+#[server(prefix = "/actions", endpoint = "cancel_move_task")]
+async fn cancel_move_task(account: String, name: String, back: String) -> Result<String, AppError> {
+    let page = action::page()?;
+    page.engine().cancel_move_task(&page.actor, &address(&account, &name)).await?;
+    Ok(page.safe_return(&back))
+}
+
+/// A button that previews a job on the whole queue.
+pub fn job_button(page: &Page, at: &Address, act: &str, fields: &[(&str, &str)], label: &'static str) -> AnyView {
+    page.form_on("preview", at, "", &[&[("act", act)], fields].concat(), view! { <button>{label}</button> })
+}
+
+fn menu(page: &Page, at: &Address, queue: &QueuePage) -> AnyView {
+    let (view, operates) = (&queue.view, page.may(Role::Operator, at));
+    let (region, url) = (
+        queue.snapshot.account.region.clone().unwrap_or_default(),
+        form_urlencoded::byte_serialize(view.queue.url.as_bytes()).collect::<String>(),
+    );
+    let console = match view.queue.arn.split(':').nth(1) {
+        Some("aws-cn") => "console.amazonaws.cn",
+        Some("aws-us-gov") => "console.amazonaws-us-gov.com",
+        _ => "console.aws.amazon.com",
+    };
+    let acknowledged = view.acknowledged.is_some();
+    view! {
+        <details class="menu">
+            <summary class="button">"More"</summary>
+            <div>
+                {operates.then(|| view! { <a href=page.queue_link(at, "/send", &[])>"Send or import messages…"</a> })}
+                {(operates && view.queue.depth.total() > 0).then(|| {
+                    let label = if acknowledged { "Take back the acknowledgement" } else { "Acknowledge until it grows" };
+                    page.form_on("acknowledge", at, "", &[("on", if acknowledged { "false" } else { "true" })], view! { <button>{label}</button> })
+                })}
+                <a href=page.link("/map", &[("focus", &at.name)])>"Show on the map"</a>
+                <a href=format!("https://{console}/sqs/v3/home?region={region}#/queues/{url}") rel="noreferrer">"Open in the AWS console"</a>
+                {(operates && !view.links.sources.is_empty()).then(|| job_button(page, at, "move_task", &[], "Start an SQS move task…"))}
+                {operates.then(|| job_button(page, at, "purge", &[], "Purge…"))}
+            </div>
+        </details>
+    }
+    .into_any()
+}
+
+fn banners(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
+    let view = &queue.view;
+    let mut banners =
+        Vec::from_iter(view.queue.problem.as_ref().map(|error| ui::problem("These counts are out of date.", error)));
+    for job in queue
+        .jobs
+        .iter()
+        .filter(|job| {
+            matches!(job.state, JobState::Running | JobState::Trying | JobState::Paused | JobState::Interrupted)
+        })
+        .take(3)
+    {
+        let text = format!("{}, by {}", job.title(), job.author);
+        banners.push(ui::notice(
+            "info",
+            view! { <p>{crate::jobs::state(job)}" "<a href=page.job_link(job.id)>{text}</a></p> },
+        ));
+    }
+    if let Some(trigger) =
+        view.links.triggers.iter().find(|trigger| !trigger.is_enabled() || trigger.max_concurrency.is_some())
+    {
+        let job = queue.jobs.iter().find(|job| job.kind == Kind::Trigger && job.state == JobState::Finished);
+        let what = trigger
+            .max_concurrency
+            .filter(|_| trigger.is_enabled())
+            .map_or("paused".into(), |most| format!("capped at {most}"));
+        let who = job.map(|job| {
+            format!(
+                " by {} {}. {}",
+                job.author,
+                job.ended_at.map(ui::ago).unwrap_or_default(),
+                job.status.as_deref().unwrap_or_default()
+            )
+        });
+        let expiry =
+            view.expiry.map_or(format!("{} after they were sent", words::span(view.queue.retention)), |(at, _)| {
+                format!("in {}", ui::until(at))
+            });
+        let text = format!(
+            "The trigger to {} is {what}{} Waiting messages start to expire {expiry}.",
+            trigger.function(),
+            who.unwrap_or(".".into())
+        );
+        let undo = (page.may(Role::Operator, at) && !trigger.is_enabled())
+            .then(|| job_button(page, at, "trigger:resume", &[("function", &trigger.id)], "Resume…"));
+        banners.extend(
+            (job.is_some() || !trigger.is_enabled()).then(|| ui::notice("warn", view! { <p>{text}</p>{undo} })),
+        );
+    }
+    for task in queue
+        .move_tasks
+        .iter()
+        .take(1)
+        .filter(|task| task.status == "RUNNING" || (engine::now() - task.started_at).num_hours() < 1)
+    {
+        let total = task.total.map(|total| format!(" of {}", words::count(total))).unwrap_or_default();
+        let text = format!(
+            "An SQS move task from {} is {}: about {}{total} moved. {}",
+            ui::ago(task.started_at),
+            task.status.to_lowercase(),
+            words::count(task.moved),
+            task.failure.as_deref().unwrap_or_default()
+        );
+        let cancel = (task.handle.is_some() && page.may(Role::Operator, at))
+            .then(|| page.form_on("cancel_move_task", at, "", &[], view! { <button>"Cancel it"</button> }));
+        banners.push(ui::notice("info", view! { <p>{text}</p>{cancel} }));
+    }
+    banners
+}
+
+pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
+    let queue = page.engine().queue_page(&page.actor, &page.address(&name)).await?;
+    let (view, snapshot) = (&queue.view, &queue.snapshot);
+    let at = address(&snapshot.account.name, &view.queue.name);
+    let reads = page.may(Role::Reader, &at);
+    let shows_messages = reads && (!page.param("in").is_empty() || (view.is_dlq() && page.param("view").is_empty()));
+    let (refresh, body): (_, Box<dyn FnOnce() -> AnyView + Send>) = match shows_messages {
+        true => {
+            let messages = triage::Messages::load(&page, &at, &queue).await?;
+            (Refresh::busy_if(messages.is_busy()), Box::new(|| messages.view(&page, &at, &queue)))
+        }
+        false => {
+            let details = details::Details::load(&page, &at, &queue).await?;
+            (Refresh::Live, Box::new(|| details.view(&page, &at, &queue)))
+        }
+    };
+    Ok(page.render(&at.name, refresh, || {
+        let tab = |label: String, place: Place| (label, page.queue_link(&at, "", &[("in", place.into())]), shows_messages && page.place() == place);
+        let mut tabs = vec![("Details".into(), page.queue_link(&at, "", &[("view", "details")]), !shows_messages)];
+        if reads {
+            tabs.insert(usize::from(!view.is_dlq()), tab("Messages".into(), Place::Queue));
+            tabs.extend((view.in_custody > 0 || page.place() == Place::Custody).then(|| tab(format!("Custody ({})", words::count(view.in_custody)), Place::Custody)));
+            tabs.push(tab("Archive".into(), Place::Archive));
+        }
+        let (depth, findings) = (view.queue.depth, queue.findings.iter().filter(|finding| finding.severity < Severity::NotRun));
+        let worst = findings.clone().map(|finding| finding.severity).min();
+        view! {
+            <div class="head">
+                <div class="what">
+                    <div class="line">
+                        <h1>{at.name.clone()}</h1>
+                        {view.links.dlq_basis.map(|basis| ui::tag("", if basis == model::DlqBasis::Name { "DLQ, by its name" } else { "DLQ" }))}
+                        {view.verdict.as_ref().map(|verdict| ui::tag(ui::tone(verdict.severity), &verdict.text))}
+                        {worst.map(|worst| view! { <a class=format!("tag {}", ui::tone(worst)) href=page.link("/checks", &[("q", &at.name)])>{words::plural(findings.count(), "finding")}</a> })}
+                        {view.acknowledged.as_ref().map(|hush| ui::tag("", format!("acknowledged by {}", hush.author)))}
+                    </div>
+                    <div class="line quiet">
+                        {flow(&page, snapshot, view)}
+                        <span class="dot">{format!("{} waiting, {} in flight, {} delayed", words::count(depth.visible), words::count(depth.in_flight), words::count(depth.delayed))}</span>
+                        {crate::overview::expiry(view).filter(|_| view.verdict.as_ref().is_none_or(|verdict| !verdict.text.contains("expiring"))).map(|text| view! { <span class="dot">{text}</span> })}
+                    </div>
+                </div>
+                {queue.runbook.clone().map(|runbook| view! { <a class="button" href=runbook rel="noreferrer">"Runbook"</a> })}
+                {menu(&page, &at, &queue)}
+            </div>
+            <div class="notices">{banners(&page, &at, &queue)}</div>
+            {ui::tabs("tabs", "This queue", tabs)}
+            {body()}
+        }
+        .into_any()
+    }))
+}

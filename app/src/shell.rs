@@ -1,0 +1,178 @@
+//! The frame around every page.
+
+use axum::{
+    http::{StatusCode, header},
+    response::{Html, IntoResponse, Response},
+};
+use leptos::{nonce, prelude::*};
+use model::{Error, ErrorKind, Panel, Snapshot, words};
+
+use crate::{
+    islands::{Live, Zone},
+    page::Page,
+    ui,
+};
+
+const SECTIONS: [(&str, &str); 6] = [
+    ("/", "Overview"),
+    ("/functions", "Functions"),
+    ("/map", "Map"),
+    ("/checks", "Checks"),
+    ("/alerts", "Alerts"),
+    ("/jobs", "Jobs"),
+];
+const KEYS: [(&str, &str); 9] = [
+    ("g", "Go to a queue, function, job or message"),
+    ("/", "Search this page"),
+    ("j k", "Next and previous message"),
+    ("x", "Tick this message"),
+    ("r d", "Preview a redrive or a delete"),
+    ("e", "Edit this message"),
+    ("s", "Scan"),
+    ("?", "Show these shortcuts"),
+    ("Esc", "Leave a field, or close this"),
+];
+
+/// How a page keeps up to date.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Refresh {
+    Never,
+    /// Every few seconds, when scripts run.
+    Live,
+    /// It is waiting for something: every second, and with scripts off too.
+    Busy,
+}
+
+impl Refresh {
+    pub fn busy_if(busy: bool) -> Self {
+        if busy { Self::Busy } else { Self::Live }
+    }
+}
+
+/// Account, region and the data's age.
+fn source(page: &Page) -> AnyView {
+    let mut snapshots = page.engine().snapshots(&page.actor);
+    snapshots.retain(|snapshot| ["", &snapshot.account.name].contains(&page.param("account")));
+    let failing = snapshots.iter().filter(|snapshot| snapshot.problems.contains_key(&Panel::Queues)).count();
+    let on_page = |snapshot: &Snapshot| snapshot.queues.get(page.path().strip_prefix("/queues/")?)?.read_at;
+    let age = snapshots.iter().map(|snapshot| on_page(snapshot).or(snapshot.listed_at)).min().flatten();
+    let place = match &snapshots[..] {
+        [one] => {
+            let name = Some(one.account.name.clone()).filter(|name| name != "default");
+            [name.or(one.account.id.clone()), one.account.region.clone()]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(" · ")
+        }
+        many => words::plural(many.len(), "account"),
+    };
+    view! {
+        <a id="source" href=page.link("/status", &[])>
+            {snapshots.iter().all(|snapshot| snapshot.account.production).then(|| ui::tag("bad", "production")).filter(|_| !snapshots.is_empty())}
+            {page.engine().config.read_only.then(|| ui::tag("", "read-only"))}
+            <span>{place}</span>
+            <span class="age">{age.map_or("not read yet".into(), ui::ago)}</span>
+            {(failing > 0).then(|| ui::tag("bad", "cannot read"))}
+        </a>
+    }
+    .into_any()
+}
+
+fn header_bar(page: &Page) -> AnyView {
+    let here = match page.path().split('/').nth(1) {
+        Some("queues" | "") => "/".into(),
+        Some("audit") => "/jobs".into(),
+        section => format!("/{}", section.unwrap_or_default()),
+    };
+    let section = |(path, label): (&str, &'static str)| view! { <a href=page.link(path, &[]) aria-current=(path == here).then_some("page")>{label}</a> };
+    let sign_in = &page.engine().config.sign_in;
+    view! {
+        <nav aria-label="Sections">{SECTIONS.map(section)}</nav>
+        <form class="jump" action=page.link("/search", &[]) role="search" aria-label="Everything">
+            <input type="hidden" name="go" value="1"/>
+            <input type="search" name="q" placeholder="Go to anything…" aria-label="Go to a queue, function, job or message" data-key="g"/>
+        </form>
+        <div class="context">
+            {source(page)}
+            <Live/>
+            <Zone/>
+            <button type="button" class="help" popovertarget="keys" data-key="?" aria-label="Keyboard shortcuts">"?"</button>
+            {(sign_in.tokens || sign_in.oidc.is_some()).then(|| view! {
+                <form method="post" action=page.link("/sign-out", &[])><button class="link" title=page.actor.name.clone()>"Sign out"</button></form>
+            })}
+        </div>
+        <div id="keys" popover="auto">
+            <h2>"Keyboard shortcuts"</h2>
+            <dl class="facts">{KEYS.map(|(keys, what)| view! { <dt>{keys.split(' ').map(|key| view! { <kbd>{key}</kbd> }).collect_view()}</dt><dd>{what}</dd> })}</dl>
+        </div>
+    }
+    .into_any()
+}
+
+impl Page {
+    pub(crate) fn render(&self, title: &str, refresh: Refresh, body: impl FnOnce() -> AnyView) -> Response {
+        let (site, signed_in) = (&self.site, !self.actor.name.is_empty());
+        let (nonce, html) = Owner::new_root(None).with(|| {
+            nonce::provide_nonce();
+            let options = LeptosOptions::builder().output_name("app").site_pkg_dir(site.assets.clone()).build();
+            let asset = |name| format!("{}/{}/{name}", site.base, site.assets);
+            let reload = r#"<meta http-equiv="refresh" content="2">"#;
+            let document = view! {
+                <html lang="en">
+                    <head>
+                        <meta charset="utf-8"/>
+                        <meta name="viewport" content="width=device-width, initial-scale=1"/>
+                        <title inner_html=ui::escape(&format!("{title} · Nixie"))></title>
+                        <link rel="stylesheet" href=asset("nixie.css")/>
+                        <link rel="icon" href=asset("icon.svg")/>
+                        {(refresh == Refresh::Busy).then(|| match site.hydrates {
+                            true => view! { <noscript inner_html=reload></noscript> }.into_any(),
+                            false => view! { <meta http-equiv="refresh" content="2"/> }.into_any(),
+                        })}
+                        {site.hydrates.then(|| view! { <HydrationScripts options islands=true root=site.base.clone()/> })}
+                    </head>
+                    <body>
+                        <header>
+                            <a class="skip" href="#main">"Skip to the content"</a>
+                            <a class="brand" href=self.link("/", &[])><img src=asset("icon.svg") alt="" width="22" height="22"/>"Nixie"</a>
+                            {signed_in.then(|| header_bar(self))}
+                        </header>
+                        {site.demo.then(|| view! { <aside class="demo" aria-label="Demo">"Demo: a simulated shop, not an AWS account. Try anything."</aside> })}
+                        <main id="main" data-live=[None, Some("4"), Some("1")][refresh as usize]>{body()}</main>
+                    </body>
+                </html>
+            };
+            (nonce::use_nonce().map(|nonce| nonce.to_string()).unwrap_or_default(), format!("<!DOCTYPE html>{}", document.to_html()))
+        });
+        let policy = format!(
+            "default-src 'none'; script-src 'self' 'nonce-{nonce}' 'wasm-unsafe-eval'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+             form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        );
+        ([(header::CONTENT_SECURITY_POLICY, policy)], Html(html)).into_response()
+    }
+}
+
+/// With `retries`, the page keeps trying, so it comes right by itself when AWS does.
+pub fn error_page(page: &Page, error: &Error, retries: bool) -> Response {
+    let title = match error.kind {
+        ErrorKind::NotFound => "Not found",
+        ErrorKind::Forbidden | ErrorKind::Denied => "Not allowed",
+        ErrorKind::Invalid | ErrorKind::TooLarge | ErrorKind::Question | ErrorKind::Conflict => "That cannot be done",
+        _ => "That did not work",
+    };
+    let body = || {
+        view! {
+            <section class="state problem" role="alert">
+                <h1>{title}</h1>
+                <p>{error.message.clone()}</p>
+                <p class="quiet">{error.remedy.clone()}</p>
+                <a class="button" href=page.link("/", &[])>"Go to the overview"</a>
+            </section>
+        }
+        .into_any()
+    };
+    let refresh = if retries && error.kind.http_status() >= 500 { Refresh::Live } else { Refresh::Never };
+    (StatusCode::from_u16(error.kind.http_status()).unwrap_or_default(), page.render(title, refresh, body))
+        .into_response()
+}

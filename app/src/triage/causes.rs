@@ -1,0 +1,127 @@
+//! The left column: causes, or a breakdown by something else.
+
+use leptos::prelude::*;
+use model::{Address, Cause, Evidence, Listing, Note, Role, Share, words};
+
+use super::narrowed;
+use crate::{
+    action::{self, AppError, hidden},
+    page::{Page, address},
+    ui,
+};
+
+const MOST_CAUSES: usize = 30;
+
+#[server(prefix = "/actions", endpoint = "note")]
+async fn save_note(
+    account: String,
+    name: String,
+    back: String,
+    cause: String,
+    text: String,
+    owner: String,
+) -> Result<String, AppError> {
+    let page = action::page()?;
+    page.engine()
+        .set_note(&page.actor, &address(&account, &name), &cause, Note { text, owner, ..Note::default() })
+        .await?;
+    Ok(page.safe_return(&back))
+}
+
+pub fn evidence(evidence: Evidence) -> Option<AnyView> {
+    let tone = ["info", "info", "warn", ""][evidence as usize];
+    (evidence != Evidence::None).then(|| {
+        view! { <span class=format!("tag {tone}") title=evidence.meaning()>{evidence.to_string()}</span> }.into_any()
+    })
+}
+
+fn opened(page: &Page, at: &Address, cause: &Cause) -> AnyView {
+    let note = cause.note.clone().unwrap_or_default();
+    let fields = view! {
+        <label>"Note for the next person" {ui::textarea("text".into(), "Note", 2, &note.text)}</label>
+        <div class="row"><input name="owner" value=note.owner placeholder="Owner" aria-label="Owner"/><button>"Save"</button></div>
+    };
+    let part = |count: u64, term: &str, what: &str| {
+        (count > 0)
+            .then(|| view! { <p><a href=narrowed(page, term)>{format!("{} {what}", words::count(count))}</a></p> })
+    };
+    view! {
+        <div class="opened">
+            <p class="quiet">"Sent from " {ui::time(cause.first_seen)} " to " {ui::time(cause.last_seen)} ". Id " <code>{cause.id.clone()}</code></p>
+            {part(cause.bystanders, "is:bystander", "only shared a batch with the culprit")}
+            {page.may(Role::Operator, at).then(|| page.form_on("note", at, "stack", &[("cause", &cause.id)], fields))}
+        </div>
+    }
+    .into_any()
+}
+
+fn cause(page: &Page, at: &Address, cause: &Cause) -> AnyView {
+    let is_open = page.param("cause") == cause.id;
+    let link = page.with(&[
+        ("cause", if is_open { "" } else { &cause.id }),
+        ("m", if is_open { "" } else { &cause.example }),
+        ("page", ""),
+    ]);
+    let note = cause.note.as_ref().map(|note| {
+        [&*note.text, &note.owner].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" — ")
+    });
+    view! {
+        <li class=is_open.then_some("open")>
+            <a href=link aria-current=is_open.then_some("true")>
+                <b>{words::count(cause.count)}</b>
+                <span class="title">{cause.title.clone()}</span>
+                <span class="meta">
+                    {evidence(cause.evidence)}
+                    {(cause.guessed > 0 && cause.evidence != Evidence::Likely).then(|| ui::tag("warn", format!("{} likely", words::count(cause.guessed))))}
+                    {cause.new.then(|| ui::tag("bad", "new"))}
+                    {ui::chart::bars(&cause.trend)}
+                </span>
+                {note.map(|note| view! { <span class="note">{note}</span> })}
+            </a>
+            {is_open.then(|| opened(page, at, cause))}
+        </li>
+    }
+    .into_any()
+}
+
+fn share(page: &Page, share: &Share, of: u64) -> AnyView {
+    view! {
+        <li>
+            <a href=narrowed(page, &share.term)>
+                <b>{words::count(share.count)}</b>
+                <span class="title">{share.label.clone()}</span>
+                <span class="meta"><progress max=of value=share.count aria-hidden="true"></progress>{words::percent(share.count as f64 / of.max(1) as f64)}</span>
+            </a>
+        </li>
+    }
+    .into_any()
+}
+
+pub fn view(page: &Page, at: &Address, listing: &Listing, summary: String) -> AnyView {
+    let by = page.param("by");
+    let groupings = [("Causes", ""), ("Source", "source"), ("Group", "group"), ("Shape", "shape")];
+    let tabs = groupings.map(|(label, key)| (label.into(), page.with(&[("by", key)]), by == key));
+    let is_field = groupings.iter().all(|(_, key)| *key != by);
+    let rows: Vec<AnyView> = match by {
+        "" if listing.explaining => Vec::new(),
+        "" => listing.causes.iter().take(MOST_CAUSES).map(|each| cause(page, at, each)).collect(),
+        _ => listing.breakdown.iter().map(|each| share(page, each, listing.matching)).collect(),
+    };
+    view! {
+        <section class="causes" aria-label="Causes">
+            {ui::tabs("segments", "Group by", tabs.into())}
+            {is_field.then(|| view! { <p class="quiet">"The commonest values of " <code>{by.to_owned()}</code></p> })}
+            {(by.is_empty() && listing.explaining).then(|| ui::loading("Reading the consumer's logs…"))}
+            <ul>{rows}</ul>
+            {(by.is_empty() && listing.causes.len() > MOST_CAUSES).then(|| view! { <p class="quiet">{format!("And {} smaller ones.", listing.causes.len() - MOST_CAUSES)}</p> })}
+            {listing.gaps.iter().map(|gap| ui::notice("", view! { <p>{gap.clone()}</p> })).collect_view()}
+            <form class="row">
+                {hidden(&page.params_without(&["by"]))}
+                <input name="by" placeholder="Break down by $.path" aria-label="Break down by a path or an attribute" spellcheck="false"/>
+            </form>
+            <details class="summary"><summary>"Summary for the incident channel"</summary><pre>{summary.clone()}</pre></details>
+            {ui::copy("Copy summary", summary)}
+        </section>
+    }
+    .into_any()
+}

@@ -1,0 +1,237 @@
+//! Showing a preview, asking, and seeing a job through.
+
+use model::{Confirmation, ErrorKind, Job, JobState, Result, words};
+
+use super::{
+    Cli, Exit,
+    args::{Consent, Jobs},
+    output::{agrees, ask, or_dash, progress_bar, say, time},
+};
+
+fn exit(job: &Job) -> Exit {
+    let counts = job.counts;
+    let left = counts.failed + counts.not_found + counts.remaining > 0
+        || job.error.is_some()
+        || !matches!(job.state, JobState::Finished | JobState::Preview);
+    match () {
+        _ if job.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Question) => Exit::Usage,
+        _ if left && counts.done == 0 && counts.maybe_duplicated == 0 => Exit::NoneDone,
+        _ => Exit::unless_partial(left || !job.complete),
+    }
+}
+
+fn totals(job: &Job) -> String {
+    let counts = job.counts;
+    let parts = [
+        (counts.failed, "failed"),
+        (counts.not_found, "not found"),
+        (counts.remaining, "not started"),
+        (counts.maybe_duplicated, "maybe duplicated"),
+        (counts.processed, "seen processed"),
+        (counts.came_back, "came back"),
+    ];
+    let parts: String = parts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!(", {} {what}", words::count(count)))
+        .collect();
+    format!(
+        "Job {} {}{}.",
+        job.id,
+        if job.state == JobState::Trying { "has sent its sample".into() } else { job.state.to_string() },
+        if job.kind.has_items() { format!(": {} done{parts}", words::count(counts.done)) } else { String::new() }
+    )
+}
+
+impl Cli {
+    async fn show_preview(&self, job: &Job) -> Result<()> {
+        let account = self
+            .engine
+            .snapshots(&self.actor)
+            .into_iter()
+            .map(|snapshot| snapshot.account.clone())
+            .find(|account| account.name == job.account)
+            .unwrap_or_default();
+        let production = if account.production { format!(", PRODUCTION ({})", account.name) } else { String::new() };
+        say(format!(
+            "{}\n  on {} in {} {}{production}",
+            job.title(),
+            job.queue,
+            account.id.unwrap_or_default(),
+            account.region.unwrap_or_default()
+        ));
+        for route in &job.preview.routes {
+            say(format!(
+                "  {}to {}: {}",
+                if route.count > 0 { words::count(route.count) + " " } else { String::new() },
+                words::target(&route.target),
+                route.how
+            ));
+        }
+        if let Some(rate) = job.rate.0.filter(|rate| job.preview.count > u64::from(rate.get())) {
+            say(format!(
+                "  at {rate} a second, which takes about {}; --rate changes that",
+                words::span((job.preview.count / u64::from(rate.get())) as i64)
+            ));
+        }
+        job.preview.notes.iter().for_each(|note| say(format!("  {note}")));
+        job.preview.warnings.iter().for_each(|warning| say(format!("  Warning: {warning}")));
+        for diff in self.engine.diffs(&self.actor, job).await? {
+            say(format!("  The change to {}:", diff.id));
+            diff.lines.iter().for_each(|(sign, line)| say(format!("  {sign} {line}")));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn confirm(&self, job: Job, consent: Consent) -> Result<Exit> {
+        let matches_nothing = job.kind.has_items() && job.preview.count == 0 && !job.preview.drains;
+        self.show_preview(&job).await?;
+        if consent.dry_run || matches_nothing {
+            self.out.one(&job, || if matches_nothing { "No message matches." } else { "Nothing was changed." }.into());
+            return Ok(Exit::unless_partial(job.preview.partial));
+        }
+        let typed_name = match (consent.yes, job.needs_typed_name()) {
+            (true, _) => job.queue.clone(),
+            (false, true) => ask(&format!("Type {} to confirm:", job.queue)).await?,
+            (false, false) if agrees("Go ahead?").await? => String::new(),
+            (false, false) => return Err(ErrorKind::Conflict.error("It was not confirmed.", "Nothing was changed.")),
+        };
+        let started = self
+            .engine
+            .confirm(
+                &self.actor,
+                job.id,
+                Confirmation { typed_name: Some(typed_name), reason: consent.reason, ..Confirmation::default() },
+            )
+            .await?;
+        if started.id != job.id {
+            say(format!("{} is doing the same in job {}, so this joins it.", started.author, started.id));
+        }
+        self.see_through(started, consent.yes).await
+    }
+
+    async fn wait(&self, job: &Job) -> Result<Job> {
+        let (bar, mut status) = (progress_bar("Working"), None);
+        let show = |job: &Job| {
+            bar.set_length(job.total());
+            bar.set_position(job.counts.done + job.counts.failed + job.counts.not_found);
+            if std::mem::replace(&mut status, job.status.clone()) != job.status {
+                bar.suspend(|| job.status.iter().for_each(say));
+            }
+        };
+        let job = self.engine.wait(&self.actor, job.id, show).await;
+        bar.finish_and_clear();
+        job
+    }
+
+    async fn follow(&self, job: &Job) -> Result<Job> {
+        let left = job.follow_until.map_or(0, |until| (until - engine::now()).num_seconds());
+        say(format!(
+            "Watching the logs and the DLQ for the {} sent, for up to {}…",
+            words::count(job.counts.done),
+            words::span(left)
+        ));
+        self.engine.follow(&self.actor, job.id).await?;
+        self.wait(job).await
+    }
+
+    async fn see_through(&self, job: Job, yes: bool) -> Result<Exit> {
+        let mut job = self.wait(&job).await?;
+        if job.state == JobState::Trying {
+            job = self.follow(&job).await?;
+        }
+        if job.state == JobState::Trying
+            && !yes
+            && agrees(&format!("{} Send the rest?", job.status.as_deref().unwrap_or_default())).await.unwrap_or(false)
+        {
+            job = self.wait(&self.engine.resume(&self.actor, job.id, None).await?).await?;
+        }
+        self.report(&job).await
+    }
+
+    async fn report(&self, job: &Job) -> Result<Exit> {
+        job.status.iter().for_each(say);
+        job.error.iter().for_each(|error| say(format!("nixie: {error}")));
+        for item in self.engine.job_items(&self.actor, job.id, true, 0, 5).await? {
+            say(format!(
+                "  {} {}: {}",
+                item.id,
+                item.state,
+                item.detail.as_deref().unwrap_or("a call got no answer, so it may have gone twice")
+            ));
+        }
+        if job.can_resume() {
+            say(format!(
+                "`nixie jobs show {0}` lists every result, and `nixie jobs resume {0}` goes on with the rest.",
+                job.id
+            ));
+        }
+        self.out.one(job, || totals(job));
+        Ok(exit(job))
+    }
+
+    pub(super) async fn jobs(&self, command: Option<Jobs>) -> Result<Exit> {
+        let (engine, actor) = (&self.engine, &self.actor);
+        let job = match command {
+            None => {
+                self.out.table(
+                    &["JOB", "STATE", "STARTED", "BY", "QUEUE", "DONE", "WHAT"],
+                    engine.jobs(actor, 0, usize::MAX).await?,
+                    |job| {
+                        vec![
+                            job.id.to_string(),
+                            job.state.to_string(),
+                            or_dash(job.started_at.map(time)),
+                            job.author.clone(),
+                            job.queue.clone(),
+                            words::count(job.counts.done),
+                            job.title(),
+                        ]
+                    },
+                );
+                return Ok(Exit::AllDone);
+            }
+            Some(Jobs::Show { job }) => {
+                self.out.table(
+                    &["ID", "RESULT", "NEW ID", "THEN", "DETAIL"],
+                    engine.job_items(actor, job, false, 0, usize::MAX).await?,
+                    |item| {
+                        let result =
+                            format!("{}{}", item.state, if item.maybe_duplicated { ", maybe twice" } else { "" });
+                        vec![
+                            item.id.clone(),
+                            result,
+                            or_dash(item.new_id.as_ref()),
+                            or_dash(item.fate),
+                            item.detail.clone().unwrap_or_default(),
+                        ]
+                    },
+                );
+                say(totals(&engine.job(actor, job).await?));
+                return Ok(Exit::AllDone);
+            }
+            Some(Jobs::Resume { job, rate, consent }) => {
+                let job = engine.job(actor, job).await?;
+                say(format!("{}\n  {}", job.title(), totals(&job)));
+                if consent.dry_run {
+                    job
+                } else if consent.yes || !job.can_resume() || agrees("Go on with it?").await? {
+                    return self.see_through(engine.resume(actor, job.id, rate).await?, consent.yes).await;
+                } else {
+                    return Ok(Exit::NoneDone);
+                }
+            }
+            Some(Jobs::Follow { job }) => {
+                let job = self.follow(&engine.wait(actor, job, |_| {}).await?).await?;
+                return self
+                    .report(&job)
+                    .await
+                    .map(|exit| if job.counts.processed < job.counts.done { Exit::InPart } else { exit });
+            }
+            Some(Jobs::Cancel { job, .. }) => self.wait(&engine.cancel(actor, job).await?).await?,
+            Some(Jobs::Rate { job, rate }) => engine.set_rate(actor, job, rate).await?,
+        };
+        self.out.one(&job, || totals(&job));
+        Ok(Exit::AllDone)
+    }
+}

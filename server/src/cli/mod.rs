@@ -1,0 +1,116 @@
+//! The command line: a thin face of the engine.
+
+mod admin;
+mod args;
+mod changes;
+mod jobs;
+mod lists;
+mod output;
+mod reading;
+mod setup;
+
+use std::process::ExitCode;
+
+pub use args::Args;
+use args::Command;
+use engine::Engine;
+use model::{Actor, Address, ErrorKind, Result, Role};
+use output::{Output, say};
+pub use setup::stop_signal;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exit {
+    AllDone = 0,
+    NoneDone = 1,
+    Usage = 2,
+    InPart = 3,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+impl Exit {
+    fn unless_partial(partial: bool) -> Self {
+        if partial { Self::InPart } else { Self::AllDone }
+    }
+}
+
+/// What every command works with.
+struct Cli {
+    engine: Engine,
+    /// Whoever can read the data directory and the AWS credentials can do anything already.
+    actor: Actor,
+    account: Option<String>,
+    out: Output,
+}
+
+impl Cli {
+    fn address(&self, name: &str) -> Address {
+        Address { account: self.account.clone(), name: name.trim().into() }
+    }
+}
+
+pub fn local_actor() -> Actor {
+    let name = ["SUDO_USER", "USER", "USERNAME"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
+    Actor::with_role(name.unwrap_or("local".into()), Role::Operator)
+}
+
+async fn dispatch(args: Args) -> Result<Exit> {
+    match args.command {
+        Command::Demo(listen) => {
+            setup::logging(false, true);
+            return crate::demo::run(listen.listen, listen.open, args.read_only).await.map(|()| Exit::AllDone);
+        }
+        Command::Completions { shell } => return Ok(admin::completions(shell)),
+        _ => {}
+    }
+    let (mut config, out) = (setup::config(&args)?, Output::new(args.json));
+    setup::logging(config.json_logs, matches!(args.command, Command::Serve(_)));
+    match &args.command {
+        Command::IamPolicy { with } => return Ok(admin::iam_policy(&out, &config, with)),
+        Command::Serve(listen) => config.server.listen = listen.listen.or(config.server.listen),
+        _ => {}
+    }
+    let data_dir = setup::data_dir(&args, &config)?;
+    let cli = Cli { engine: Engine::open(config, &data_dir, None)?, actor: local_actor(), account: args.account, out };
+    if !matches!(args.command, Command::Serve(_)) {
+        setup::stop_on_signal(cli.engine.clone());
+    }
+    let exit = match args.command {
+        Command::Serve(listen) => {
+            return crate::web::serve(cli.engine, false, listen.open).await.map(|()| Exit::AllDone);
+        }
+        Command::Queues => cli.queues().await,
+        Command::Scan { queue, sample, yes } => cli.scan(&queue, sample, yes).await,
+        Command::Messages(read) => cli.messages(read).await,
+        Command::Find { query } => cli.find(query).await,
+        Command::Show { queue, id, from } => cli.show(&queue, &id, from).await,
+        Command::Causes { read, markdown } => cli.causes(read, markdown).await,
+        Command::Export { read, format } => cli.export(read, format).await,
+        Command::Jobs { command } => cli.jobs(command).await,
+        Command::Audit { words } => cli.audit(&words.join(" ")).await,
+        Command::Invocations { function, since, grep, failed } => cli.invocations(&function, since, grep, failed).await,
+        Command::Check => cli.check().await,
+        command @ (Command::Note { .. }
+        | Command::Doctor
+        | Command::Token(_)
+        | Command::SignOut { .. }
+        | Command::Backup { .. }) => cli.administer(command).await,
+        command => cli.change(command).await,
+    };
+    // With no server running, this is what drops old copies. The command's own result is the one that matters.
+    let _ = cli.engine.tidy_if_due().await;
+    exit
+}
+
+pub async fn run(args: Args) -> Exit {
+    dispatch(args).await.unwrap_or_else(|error| {
+        say(format!("nixie: {error}"));
+        if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Question) { Exit::Usage } else { Exit::NoneDone }
+    })
+}

@@ -1,0 +1,63 @@
+//! The configuration, the data directory, logging and signals.
+
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use engine::{Config, Engine};
+use model::{ErrorKind, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use super::{Args, Exit, output::say};
+
+/// Where the packages put it.
+const SYSTEM_CONFIG: &str = "/etc/nixie/nixie.toml";
+
+pub fn config(args: &Args) -> Result<Config> {
+    let file = args.config.as_deref().or(Some(Path::new(SYSTEM_CONFIG)).filter(|file| file.exists()));
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let config = Config::load(file, variables)?;
+    Ok(Config { read_only: config.read_only || args.read_only, ..config })
+}
+
+pub fn data_dir(args: &Args, config: &Config) -> Result<PathBuf> {
+    let dir = args.data_dir.clone().or(config.data_dir.clone()).or_else(|| Some(dirs::data_local_dir()?.join("nixie")));
+    dir.ok_or_else(|| {
+        ErrorKind::Invalid.error("There is no home directory to keep the store in.", "Name a place with --data-dir.")
+    })
+}
+
+/// Only Nixie's own events are ever logged: the SDK's would include payloads.
+pub fn logging(json: bool, serving: bool) {
+    let level = if serving { tracing::Level::INFO } else { tracing::Level::WARN };
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+    let layer = if json { layer.json().flatten_event(true).boxed() } else { layer.with_target(false).boxed() };
+    tracing_subscriber::registry().with(layer).with(Targets::new().with_target("nixie", level)).init();
+}
+
+/// Listens from now on, so a signal that comes before the future is polled is not fatal.
+pub fn stop_signal() -> impl Future<Output = ()> {
+    let signals = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().flat_map(signal);
+    let waits = signals.map(|mut signal| Box::pin(async move { signal.recv().await })).collect::<Vec<_>>();
+    async { drop(futures::future::select_all(waits).await) }
+}
+
+/// Ctrl-C lets a scan or job release what it holds, and report. A second one does not wait.
+pub fn stop_on_signal(engine: Engine) {
+    let first = stop_signal();
+    tokio::spawn(async move {
+        first.await;
+        say("Stopping, and releasing any held messages…");
+        let stop = async {
+            engine.stop().await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        };
+        tokio::select! { () = stop => {}, () = stop_signal() => {} }
+        std::process::exit(Exit::NoneDone as i32);
+    });
+}

@@ -1,0 +1,175 @@
+//! Creating and steering jobs.
+
+use std::io::{Read, Seek};
+
+use app::Page;
+use axum::{
+    Json,
+    body::Body,
+    extract::{Path, Query},
+    http::HeaderMap,
+};
+use model::{Confirmation, Item, Job, Kind, Message, Rate, Request, Role};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Account, Answer, Paged, Paging};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Start {
+    /// Start the job at once. Otherwise it is a preview, to confirm later.
+    confirm: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Batch {
+    messages: Vec<Message>,
+    /// In seconds.
+    delay: Option<i32>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewRate {
+    /// Messages a second, or `max`.
+    #[schema(value_type = String, pattern = "^([1-9][0-9]{0,8}|max)$")]
+    rate: Rate,
+}
+
+/// With an `Idempotency-Key`, the same `identity` gives the same job however often it is sent.
+async fn create_once(
+    page: &Page,
+    headers: &HeaderMap,
+    start: Start,
+    identity: impl Serialize,
+    make: impl Future<Output = model::Result<Job>>,
+) -> Answer<Job> {
+    let job = match headers.get("idempotency-key").filter(|key| !key.is_empty()) {
+        Some(key) => {
+            page.engine()
+                .once(
+                    &page.actor,
+                    &String::from_utf8_lossy(key.as_bytes()),
+                    &serde_json::to_string(&identity).unwrap_or_default(),
+                    make,
+                )
+                .await?
+        }
+        None => make.await?,
+    };
+    Ok(Json(if start.confirm == Some(true) {
+        page.engine().confirm(&page.actor, job.id, Confirmation::default()).await?
+    } else {
+        job
+    }))
+}
+
+/// Preview a redrive, a delete or another change
+#[utoipa::path(post, path = "/jobs", params(Start, ("Idempotency-Key" = Option<String>, Header)), responses((status = 200, body = Job)))]
+pub async fn create(
+    page: Page,
+    headers: HeaderMap,
+    Query(start): Query<Start>,
+    Json(request): Json<Request>,
+) -> Answer<Job> {
+    create_once(&page, &headers, start, &request, page.engine().preview(&page.actor, request.clone())).await
+}
+
+/// Preview sending new messages
+#[utoipa::path(post, path = "/queues/{queue}/messages", params(("queue" = String, Path), Account, Start, ("Idempotency-Key" = Option<String>, Header)), responses((status = 200, body = Job)))]
+pub async fn send(
+    page: Page,
+    headers: HeaderMap,
+    Path(queue): Path<String>,
+    Query(account): Query<Account>,
+    Query(start): Query<Start>,
+    Json(batch): Json<Batch>,
+) -> Answer<Job> {
+    let request = Request { delay: batch.delay, ..Request::new(Kind::Send, &account.address(queue)) };
+    create_once(
+        &page,
+        &headers,
+        start,
+        (&request, &batch),
+        page.engine().preview_send(&page.actor, request.clone(), batch.messages.clone()),
+    )
+    .await
+}
+
+/// Preview importing the file that is the request's body
+#[utoipa::path(post, path = "/queues/{queue}/imports", params(("queue" = String, Path), Account, Start, ("Idempotency-Key" = Option<String>, Header)),
+    request_body(content = String, content_type = "text/plain"), responses((status = 200, body = Job)))]
+pub async fn import(
+    page: Page,
+    headers: HeaderMap,
+    Path(queue): Path<String>,
+    Query(account): Query<Account>,
+    Query(start): Query<Start>,
+    body: Body,
+) -> Answer<Job> {
+    let request =
+        Request::new(Kind::Import, &page.engine().locate(&page.actor, Role::Operator, &account.address(queue)).await?);
+    let mut file = app::spool(&page, body.into_data_stream()).await?;
+    // Its length and its start tell two files apart well enough to catch a reused key.
+    let mut head = Vec::new();
+    let length = (&file)
+        .take(4096)
+        .read_to_end(&mut head)
+        .and_then(|_| file.rewind())
+        .and_then(|()| file.metadata())
+        .map_or(0, |file| file.len());
+    create_once(
+        &page,
+        &headers,
+        start,
+        (&request, length, head),
+        page.engine().preview_import(&page.actor, request.clone(), file),
+    )
+    .await
+}
+
+/// List confirmed jobs, newest first
+#[utoipa::path(get, path = "/jobs", params(Paging), responses((status = 200, body = Paged<Job>)))]
+pub async fn list(page: Page, Query(paging): Query<Paging>) -> Answer<Paged<Job>> {
+    let rows = paging.rows()?;
+    paging.page(page.engine().jobs(&page.actor, rows.start, rows.len()).await?, true)
+}
+
+/// Show a job or a preview
+#[utoipa::path(get, path = "/jobs/{job}", params(("job" = String, Path)), responses((status = 200, body = Job)))]
+pub async fn one(page: Page, Path(job): Path<String>) -> Answer<Job> {
+    Ok(Json(page.engine().job(&page.actor, job.parse()?).await?))
+}
+
+/// List each message's result
+#[utoipa::path(get, path = "/jobs/{job}/items", params(("job" = String, Path), Paging), responses((status = 200, body = Paged<Item>)))]
+pub async fn items(page: Page, Path(job): Path<String>, Query(paging): Query<Paging>) -> Answer<Paged<Item>> {
+    let rows = paging.rows()?;
+    paging.page(page.engine().job_items(&page.actor, job.parse()?, false, rows.start, rows.len()).await?, true)
+}
+
+/// Start a previewed job; if the same change is under way, the answer is that other job
+#[utoipa::path(post, path = "/jobs/{job}/confirm", params(("job" = String, Path)), responses((status = 200, body = Job)))]
+pub async fn confirm(page: Page, Path(job): Path<String>, Json(confirmation): Json<Confirmation>) -> Answer<Job> {
+    Ok(Json(page.engine().confirm(&page.actor, job.parse()?, confirmation).await?))
+}
+
+/// Go on with a job that stopped
+#[utoipa::path(post, path = "/jobs/{job}/resume", params(("job" = String, Path)), responses((status = 200, body = Job)))]
+pub async fn resume(page: Page, Path(job): Path<String>) -> Answer<Job> {
+    Ok(Json(page.engine().resume(&page.actor, job.parse()?, None).await?))
+}
+
+/// Stop a job
+#[utoipa::path(post, path = "/jobs/{job}/cancel", params(("job" = String, Path)), responses((status = 200, body = Job)))]
+pub async fn cancel(page: Page, Path(job): Path<String>) -> Answer<Job> {
+    Ok(Json(page.engine().cancel(&page.actor, job.parse()?).await?))
+}
+
+/// Change a job's rate
+#[utoipa::path(put, path = "/jobs/{job}/rate", params(("job" = String, Path)), responses((status = 200, body = Job)))]
+pub async fn rate(page: Page, Path(job): Path<String>, Json(new): Json<NewRate>) -> Answer<Job> {
+    Ok(Json(page.engine().set_rate(&page.actor, job.parse()?, new.rate).await?))
+}
