@@ -177,7 +177,7 @@ impl Job {
     }
 
     pub fn can_restore(&self) -> bool {
-        matches!(self.kind, Kind::Delete | Kind::Redrive) && self.counts.done > 0 && self.state != JobState::Running
+        self.kind == Kind::Delete && self.counts.done > 0 && self.state != JobState::Running
     }
 
     pub fn needs_typed_name(&self) -> bool {

@@ -100,7 +100,7 @@ fn shipping(world: &mut World, present: i64) {
 }
 
 fn emails(world: &mut World, present: i64) {
-    world.create_pair("emails", "emails-dlq", 50);
+    world.create_pair("emails", "emails-dlq", 1000);
     let function =
         world.add_function("send-email", Function::new(Runtime::NodeJson, Logs::MessageId, |_, _| Verdict::Ok));
     (function.reserved_concurrency, function.modified_at) = (Some(0), present - 90 * MINUTE);

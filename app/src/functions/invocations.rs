@@ -59,7 +59,12 @@ pub fn view(page: &Page, report: Option<&LogReport>, tailing: bool) -> AnyView {
         Some(report) if report.statistics.invocations == 0 => ui::empty("Nothing was logged in this time", "Try a longer range."),
         Some(report) if report.matching == 0 => ui::empty("Nothing matches", "Try a longer range, or another level."),
         Some(report) => view! {
-            <div class="panel invocations">{report.invocations.iter().map(Arc::as_ref).map(|invocation| row(page, invocation, open)).collect_view()}</div>
+            <div class="panel invocations">
+                {report.invocations.iter().any(|invocation| !invocation.request_id.is_empty()).then(|| view! {
+                    <div class="headings"><span>"Started"</span><span>"Outcome"</span><span class="n">"Duration"</span><span class="n">"Memory"</span><span>"Start"</span></div>
+                })}
+                {report.invocations.iter().map(Arc::as_ref).map(|invocation| row(page, invocation, open)).collect_view()}
+            </div>
             <p class="quiet small">{format!("The newest {} of {} that match, read {}.", report.invocations.len(), words::count(report.matching), ui::ago(report.to))}</p>
         }
         .into_any(),

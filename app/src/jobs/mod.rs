@@ -123,10 +123,7 @@ fn controls(page: &Page, job: &Job) -> AnyView {
             {job.can_resume().then_some(resume)}
             {(job.state == JobState::Running && job.kind.sends()).then(|| page.form("rate", "row", &[("job", &id)], rate))}
             {stoppable.then(|| button("cancel", "", "Stop the job".into()))}
-            {job.can_restore().then(|| {
-                let label = if job.kind == Kind::Delete { "Restore these messages…" } else { "Restore the originals…" };
-                crate::queue::job_button(page, &job.address(), "restore:all", &[("q", &format!("job:{id}"))], label)
-            })}
+            {job.can_restore().then(|| crate::queue::job_button(page, &job.address(), "restore:all", &[("q", &format!("job:{id}"))], "Restore these messages…"))}
         </div>
     }
     .into_any()

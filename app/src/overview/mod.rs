@@ -53,7 +53,11 @@ fn card(page: &Page, row: Row) -> AnyView {
     let notes = [
         view.mostly.as_ref().map(|(error, count)| format!("mostly {error} ({})", words::count(count))),
         queue.last_grew_at().filter(|_| view.is_dlq()).map(|at| format!("last grew {}", ui::ago(at))),
-        expiry(view).filter(|_| view.is_dlq() && view.verdict.is_none()),
+        expiry(view).filter(|_| {
+            view.is_dlq()
+                && view.verdict.is_none()
+                && view.expiry.is_some_and(|(at, _)| (at - engine::now()).num_days() < 7)
+        }),
         (view.in_custody > 0).then(|| format!("{} in custody", words::count(view.in_custody))),
     ];
     view! {
@@ -104,7 +108,7 @@ fn table_row(page: &Page, row: Row) -> AnyView {
             {count(queue.depth.visible)}{count(queue.depth.in_flight)}{count(queue.depth.delayed)}
             <td class="n">{queue.oldest_since.map(|since| words::span((engine::now() - since).num_seconds()))}</td>
             <td>{sparkline(&queue.recent)}</td>
-            <td>{dlq}</td>
+            <td>{dlq}{view.links.sources.first().map(|source| view! { <span class="quiet">{format!("for {source}{}", if view.links.sources.len() > 1 { " and others" } else { "" })}</span> })}</td>
             <td>{consumers.map(consumer).collect_view()}</td>
         </tr>
     }

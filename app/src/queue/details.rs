@@ -42,7 +42,7 @@ fn trigger_row(page: &Page, at: &Address, queue: &QueuePage, trigger: &Trigger) 
             <td>{ui::tag(if trigger.is_enabled() { "good" } else { "warn" }, &trigger.state)}{(!trigger.filters.is_empty() || trigger.hidden_filters).then(|| ui::tag("", "filtered"))}</td>
             <td class="n">{trigger.batch_size}</td>
             <td class="n">{words::span(trigger.window)}</td>
-            <td>{if trigger.partial_responses { "One message" } else { "Its whole batch" }}</td>
+            <td>{if trigger.partial_responses || trigger.batch_size == 1 { "One message" } else { "Its whole batch" }}</td>
             <td><div class="row">{throttled.map(|text| ui::tag("warn", text))}{controls}</div></td>
         </tr>
     }

@@ -38,7 +38,7 @@ pub fn evidence(evidence: Evidence) -> Option<AnyView> {
 fn opened(page: &Page, at: &Address, cause: &Cause) -> AnyView {
     let note = cause.note.clone().unwrap_or_default();
     let fields = view! {
-        <label>"Note for the next person" {ui::textarea("text".into(), "Note", 2, &note.text)}</label>
+        {ui::textarea("text".into(), "Note", 2, &note.text)}
         <div class="row"><input name="owner" value=note.owner placeholder="Owner" aria-label="Owner"/><button>"Save"</button></div>
     };
     let part = |count: u64, term: &str, what: &str| {
@@ -47,9 +47,14 @@ fn opened(page: &Page, at: &Address, cause: &Cause) -> AnyView {
     };
     view! {
         <div class="opened">
-            <p class="quiet">"Sent from " {ui::time(cause.first_seen)} " to " {ui::time(cause.last_seen)} ". Id " <code>{cause.id.clone()}</code></p>
+            <p class="quiet">"Sent from " {ui::time(cause.first_seen)} " to " {ui::time(cause.last_seen)}<br/><code>{format!("cause:{}", cause.id)}</code></p>
             {part(cause.bystanders, "is:bystander", "only shared a batch with the culprit")}
-            {page.may(Role::Operator, at).then(|| page.form_on("note", at, "stack", &[("cause", &cause.id)], fields))}
+            {page.may(Role::Operator, at).then(|| view! {
+                <details class="summary">
+                    <summary>{if cause.note.is_some() { "Change the note" } else { "Leave a note for the next person" }}</summary>
+                    {page.form_on("note", at, "stack", &[("cause", &cause.id)], fields)}
+                </details>
+            })}
         </div>
     }
     .into_any()

@@ -37,7 +37,7 @@ fn narrowed(page: &Page, term: &str) -> String {
 fn query(page: &Page) -> String {
     let cause = Some(page.param("cause"))
         .filter(|cause| !cause.is_empty())
-        .map(|cause| format!(" cause:{}", serde_json::Value::from(cause)));
+        .map(|cause| format!(" {}", Engine::cause_term(cause)));
     format!("{}{}", page.param("q"), cause.unwrap_or_default()).trim().into()
 }
 

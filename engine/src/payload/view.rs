@@ -56,14 +56,22 @@ pub fn format(payload: &str) -> String {
     out
 }
 
+/// A bare `id` says little, so it goes by its parent's name.
+fn name(keys: &[std::borrow::Cow<str>]) -> String {
+    match keys {
+        [.., key, last] if last == "id" => format!("{key} "),
+        [.., key] => format!("{key} "),
+        [] => String::new(),
+    }
+}
+
 /// `order 48113, tenant acme, …`
 pub(crate) fn summary(payload: &str) -> String {
     const LENGTH: usize = 140;
     let mut line = String::new();
     json::leaves(payload, &mut |keys, value| {
         if line.len() < LENGTH {
-            let (separator, key) =
-                (if line.is_empty() { "" } else { ", " }, keys.last().map(|key| format!("{key} ")).unwrap_or_default());
+            let (separator, key) = (if line.is_empty() { "" } else { ", " }, name(keys));
             let _ = write!(line, "{separator}{key}{}", clip(&json::text(value), LENGTH));
         }
     });

@@ -115,7 +115,7 @@ impl View {
         let (findings, mut members) = (&self.explanation.findings, vec![Vec::new(); self.explanation.causes.len()]);
         matching.iter().for_each(|at| members[findings[*at].cause as usize].push(*at));
         let summarise = |(key, members): (&Arc<super::cause::CauseKey>, Vec<usize>)| {
-            let example = *members.iter().rev().min_by_key(|at| (findings[**at].evidence, findings[**at].bystander))?;
+            let example = *members.iter().min_by_key(|at| (findings[**at].evidence, findings[**at].bystander))?;
             let mut by_evidence = [0; 4];
             members.iter().for_each(|at| by_evidence[findings[*at].evidence as usize] += 1);
             let kinds = [Evidence::None, Evidence::Likely, Evidence::Logged, Evidence::Stated];
@@ -257,6 +257,10 @@ impl Engine {
         let bare = !value.starts_with(['"', '{', '['])
             || (quoted(&text) == text && !text.starts_with(|c: char| c.is_ascii_digit() || c == '-'));
         format!("{field}={}", if bare { text.into_owned() } else { json::quote(&text) })
+    }
+
+    pub fn cause_term(id: &str) -> String {
+        format!("cause:{}", quoted(id))
     }
 
     pub(crate) async fn scanned_view(&self, actor: &Actor, queue: &Address, place: Place) -> Result<View> {

@@ -1,0 +1,45 @@
+use crate::support::*;
+
+#[test]
+fn lists_are_paged_and_errors_have_one_shape() {
+    let rig = Rig::new(5);
+    let server = rig.serve();
+    assert_eq!(server.call("POST /api/v1/queues/orders-dlq/scans", &[], "").json()["seen"], 5);
+    let page = |query: &str| {
+        let page = server.get(&format!("/api/v1/queues/orders-dlq/messages?where=$.n>0&limit=3{query}")).json();
+        (page["items"].as_array().unwrap().len(), page["next_offset"].as_u64())
+    };
+    assert_eq!([page(""), page("&offset=3")], [(3, Some(3)), (1, None)]);
+    for (request, status) in [
+        ("GET /api/v1/jobs/9", 404),
+        ("GET /api/v1/nothing", 404),
+        ("GET /api/v1/jobs?limit=x", 400),
+        ("DELETE /api/v1/jobs", 405),
+        ("POST /api/v1/jobs", 400),
+    ] {
+        let answer = server.call(request, &[], "{");
+        assert_eq!(
+            (answer.status, answer.json().as_object().unwrap().keys().map(String::as_str).collect()),
+            (status, vec!["kind", "message", "remedy"])
+        );
+    }
+}
+
+#[test]
+fn an_idempotency_key_makes_one_job() {
+    let rig = Rig::new(0);
+    let server = rig.serve();
+    let send = |body: &str| {
+        server.call(
+            "POST /api/v1/queues/orders/messages?confirm=true",
+            &[("idempotency-key", "k")],
+            &format!(r#"{{"messages":[{{"body":"{body}"}}]}}"#),
+        )
+    };
+    assert_eq!(send("a").json()["job"], "1");
+    until(|| send("a").json()["state"] == "finished");
+    assert_eq!((send("b").status, rig.depth("orders").0), (409, 1));
+    assert!(
+        server.get("/metrics").body.contains(r#"nixie_aws_calls_total{account="default",action="sqs:SendMessage"} 1"#)
+    );
+}

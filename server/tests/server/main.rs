@@ -1,0 +1,10 @@
+//! The real binary, against the sandbox on loopback.
+
+mod alerts;
+mod api;
+mod cli;
+mod crashes;
+mod faults;
+mod guard;
+mod roles;
+mod support;

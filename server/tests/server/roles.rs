@@ -1,0 +1,188 @@
+//! Walks every page, server function and API operation with every role. A new one fails here until it has a rule.
+
+use std::collections::BTreeSet;
+
+use model::Role::{self, *};
+use sandbox::Content;
+
+use crate::support::*;
+
+const ON: &str = "account=default&name=orders-dlq&back=/";
+const UPLOAD: &str = "--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\n[\"x\"]\r\n--b--\r\n";
+
+/// A request, its body, and the least role that may make it. `ON` in a body stands for the fields above.
+const RULES: &[(&str, &str, Role)] = &[
+    ("GET /", "", Viewer),
+    ("GET /search?q=card", "", Viewer),
+    ("GET /queues/{name}?in=queue", "", Viewer),
+    ("GET /queues/{name}/body?m={message}", "", Reader),
+    ("GET /queues/{name}/export", "", Reader),
+    ("GET /queues/{name}/edit?m={message}", "", Operator),
+    ("GET /queues/{name}/send", "", Operator),
+    ("POST /queues/{name}/import", UPLOAD, Operator),
+    ("GET /jobs", "", Viewer),
+    ("GET /jobs/{id}", "", Viewer),
+    ("GET /audit", "", Viewer),
+    ("GET /functions", "", Viewer),
+    ("GET /functions/{name}", "", Viewer),
+    ("GET /map", "", Viewer),
+    ("GET /checks", "", Viewer),
+    ("GET /alerts", "", Viewer),
+    ("GET /status", "", Viewer),
+    ("GET /metrics", "", Viewer),
+    ("POST /actions/check_again", "ON", Viewer),
+    // It scans only what the actor may read, which for a viewer is nothing.
+    ("POST /actions/scan_all", "ON", Viewer),
+    ("POST /actions/scan", "ON", Reader),
+    ("POST /actions/triage", "ON", Reader),
+    ("POST /actions/insights", "account=default&name=charge&back=/&since=60", Reader),
+    ("POST /actions/preview", "ON&act=delete:all", Operator),
+    ("POST /actions/edit", "ON&id={message}&body={}", Operator),
+    ("POST /actions/send", "ON&to=orders&body=x", Operator),
+    ("POST /actions/confirm", "job=1", Operator),
+    ("POST /actions/resume", "job=1", Operator),
+    ("POST /actions/cancel", "job=1", Operator),
+    ("POST /actions/rate", "job=1&rate=5", Operator),
+    ("POST /actions/note", "ON&cause=0000abcd&text=x&owner=y", Operator),
+    ("POST /actions/acknowledge", "ON&on=true", Operator),
+    ("POST /actions/cancel_move_task", "ON", Operator),
+    ("POST /actions/mute", "ON&rule=no-dlq&reason=x", Operator),
+    ("POST /actions/silence", "ON&rule=dlq_growing&hours=1", Operator),
+    ("POST /actions/test_alert", "", Operator),
+    ("GET /api/v1/queues", "", Viewer),
+    ("GET /api/v1/findings", "", Viewer),
+    ("GET /api/v1/audit", "", Viewer),
+    ("GET /api/v1/jobs", "", Viewer),
+    ("GET /api/v1/jobs/{job}", "", Viewer),
+    ("POST /api/v1/queues/{queue}/scans", "", Reader),
+    ("GET /api/v1/queues/{queue}/messages", "", Reader),
+    ("GET /api/v1/queues/{queue}/export", "", Reader),
+    ("GET /api/v1/queues/{queue}/causes", "", Reader),
+    ("GET /api/v1/functions/{function}/invocations", "", Reader),
+    ("GET /api/v1/jobs/{job}/items", "", Reader),
+    ("PUT /api/v1/queues/{queue}/causes/{cause}/note", "{}", Operator),
+    ("POST /api/v1/queues/{queue}/messages", r#"{"messages":[{"body":"x"}]}"#, Operator),
+    ("POST /api/v1/queues/{queue}/imports", "[\"x\"]", Operator),
+    ("POST /api/v1/jobs", r#"{"kind":"purge","queue":"orders-dlq"}"#, Operator),
+    ("POST /api/v1/jobs/{job}/confirm", "{}", Operator),
+    ("POST /api/v1/jobs/{job}/resume", "", Operator),
+    ("POST /api/v1/jobs/{job}/cancel", "", Operator),
+    ("PUT /api/v1/jobs/{job}/rate", r#"{"rate":"5"}"#, Operator),
+];
+
+struct Team {
+    rig: Rig,
+    server: Server,
+    message: String,
+}
+
+impl Team {
+    fn new(more_config: &str) -> Self {
+        let rig = Rig::new(0);
+        let message = {
+            let world = &mut *rig.sandbox.world();
+            world.create_queue("other", &[]);
+            world.add_trigger("orders", "charge", 1);
+            world.log(
+                "/aws/lambda/charge",
+                "s",
+                world.now,
+                "t\t11111111-2222-3333-4444-555555555555\tINFO\tSECRET".into(),
+            );
+            world.dead_letter("orders", Content::new("SECRET gone"));
+            world.dead_letter("orders", Content::new(r#"{"card":"SECRET"}"#))
+        };
+        rig.run("nixie delete orders-dlq --where 'SECRET gone' --yes");
+        rig.run("nixie scan orders-dlq");
+        rig.configure(&format!("sign_in.tokens = true\n{more_config}"));
+        Self { server: rig.serve(), rig, message }
+    }
+
+    /// Makes every request with a new token, and gives each answer.
+    fn walk(&self, token_options: &str) -> Vec<(&'static str, Role, Answer)> {
+        let bearer = format!("Bearer {}", self.rig.run(&format!("nixie token create {token_options}")).stdout.trim());
+        let call = |request: &str, body: &str| self.server.call(request, &[("authorization", &bearer)], body);
+        until(|| {
+            !call("GET /functions", "").body.contains("Asking AWS")
+                && !call("GET /", "").body.contains("Reading the queues")
+        });
+        let names = [
+            ("/functions/{name}", "/functions/charge"),
+            ("{name}", "orders-dlq"),
+            ("{queue}", "orders-dlq"),
+            ("{function}", "charge"),
+            ("{id}", "1"),
+            ("{job}", "1"),
+            ("{cause}", "0000abcd"),
+            ("{message}", &self.message),
+            ("ON", ON),
+        ];
+        let fill = |text: &str| names.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value));
+        RULES.iter().map(|(request, body, role)| (*request, *role, call(&fill(request), &fill(body)))).collect()
+    }
+}
+
+#[test]
+fn every_route_has_a_rule_and_every_role_gets_just_that() {
+    let team = Team::new("");
+    let bearer = format!("Bearer {}", team.rig.run("nixie token create docs --role viewer").stdout.trim());
+    let api = team.server.call("GET /api/v1/openapi.json", &[("authorization", &bearer)], "").json();
+    let operations = api["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
+        methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
+    });
+    let pages = app::routes()
+        .into_iter()
+        .map(|(path, _)| path)
+        .filter(|path| *path != "/actions/{name}")
+        .chain(app::action_paths())
+        .chain(["/metrics"]);
+    let ruled = RULES
+        .iter()
+        .filter_map(|(request, ..)| request.split('?').next())
+        .map(|request| if request.contains("/api/") { request } else { request.split_once(' ').unwrap().1 });
+    assert_eq!(ruled.map(String::from).collect::<BTreeSet<_>>(), pages.map(String::from).chain(operations).collect());
+
+    for (request, ..) in RULES {
+        let answer = team.server.call(request, &[], "");
+        assert!(
+            answer.status == 401 || answer.headers["location"].to_str().unwrap().starts_with("/sign-in"),
+            "{request}"
+        );
+    }
+    for role in [None, Some(Viewer), Some(Reader), Some(Operator)] {
+        for (request, least, answer) in team.walk(&role.map_or("nobody".into(), |role| format!("{role} --role {role}")))
+        {
+            let expected: &[u16] = if role < Some(least) {
+                &[403]
+            } else if request.ends_with("test_alert") {
+                &[409]
+            } else {
+                &[200, 303]
+            };
+            assert!(
+                expected.contains(&answer.status),
+                "{request} as {role:?}: {} {}",
+                answer.status,
+                answer.body.rsplit("<main").next().unwrap()
+            );
+            assert!(role >= Some(Reader) || !answer.body.contains("SECRET"), "{request} shows a payload to {role:?}");
+        }
+    }
+}
+
+#[test]
+fn a_grant_on_other_queues_and_a_counts_only_rule_show_no_payload_and_read_only_changes_nothing() {
+    let elsewhere = Team::new("[[grant]]\nto = 'token:t'\nrole = 'operator'\nqueues = 'other'").walk("t");
+    let counts_only = Team::new("[[queue]]\nname = 'orders*'\ncounts_only = true").walk("t --role operator");
+    for (request, least, answer) in elsewhere.iter().chain(&counts_only) {
+        assert!(
+            !answer.body.contains("SECRET") && (*least == Viewer || answer.status >= 403),
+            "{request}: {}",
+            answer.status
+        );
+    }
+    assert!(elsewhere.iter().all(|(_, _, answer)| answer.status >= 400 || !answer.body.contains("orders-dlq")));
+    for (request, least, answer) in Team::new("read_only = true").walk("t --role operator") {
+        assert_eq!(answer.status == 403, least == Operator, "{request}");
+    }
+}
