@@ -206,7 +206,7 @@ test("functions, the map, checks, alerts and status each show the shop", async (
   await until(async () => (await newest()) !== first);
 
   await page.goto("/map");
-  await page.getByRole("link", { name: /^loyalty-dlq: DLQ, 5 dead/ }).click();
+  await page.getByRole("link", { name: /^loyalty-dlq.*DLQ, 5 dead/ }).click();
   await page.getByRole("heading", { name: "loyalty-dlq" }).waitFor();
   await page.goto("/checks?q=visibility-timeout");
   await page.getByText("Mute", { exact: true }).click();

@@ -132,8 +132,9 @@ test("schemathesis finds nothing wrong with the API", async () => {
   // Real names, so that requests get past "not found". A scan takes seconds, and is covered elsewhere.
   writeFileSync(join(env.HOME, "schemathesis.toml"), '[parameters]\n"path.queue" = "orders-dlq"\n"path.job" = "1"\n');
   const options = ["--max-examples=20", "--seed=1", "--phases=coverage,fuzzing", "--exclude-path-regex=scans$", "--no-color"];
-  // A schema cannot say which queries parse, or which fields each kind of job needs.
-  const checks = ["--checks=all", "--exclude-checks=positive_data_acceptance"];
+  // A schema cannot say which queries parse, or which fields each kind of job needs. And the wrong tokens
+  // that ignored_auth sends run into the limit on failed sign-ins; the roles test covers that ground.
+  const checks = ["--checks=all", "--exclude-checks=positive_data_acceptance,ignored_auth"];
   const args = ["run", `${nixie.url}/api/v1/openapi.json`, "-H", `Authorization: Bearer ${token}`, ...options, ...checks];
   const { code, stdout, stderr } = await run(join(TOOLS, "schemathesis/bin/st"), args, env);
   assert.equal(code, 0, stdout + stderr);

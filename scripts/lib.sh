@@ -62,3 +62,15 @@ need_browser() {
   need_node_modules
   has chromium-browser || has google-chrome || need_program chromium chromium
 }
+
+check_licences() {
+  PATH=$PATH:$TOOLS/cargo-deny/bin
+  if has cargo-deny; then
+    :
+  elif has micromamba; then
+    micromamba create -y -q -p "$TOOLS/cargo-deny" -c conda-forge cargo-deny
+  else
+    cargo install --locked --root "$TOOLS/cargo-deny" cargo-deny
+  fi
+  cargo-deny --locked check licenses
+}

@@ -111,6 +111,14 @@ impl Page {
         self.engine().config.account.len() > 1
     }
 
+    /// The account's name where there are several, and its production marker.
+    pub(crate) fn account_tag(&self, name: &str) -> Option<leptos::prelude::AnyView> {
+        let production = self.engine().config.account.iter().any(|account| account.name == name && account.production);
+        (production || self.has_many_accounts()).then(|| {
+            if production { crate::ui::tag("bad", format!("{name}, production")) } else { crate::ui::tag("", name) }
+        })
+    }
+
     /// Empty values are left out.
     pub fn link(&self, path: &str, params: &[(&str, &str)]) -> String {
         let query = form_urlencoded::Serializer::new(String::new())

@@ -33,8 +33,13 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Me
         let mut value = {
             let mut slots = self.0.lock();
             // An answer from long ago would pass for the present until the refresh landed.
-            let keep_for = if slots.len() < MOST_KEYS { fresh_for * 2 + Duration::from_secs(120) } else { fresh_for };
+            let keep_for = fresh_for * 2 + Duration::from_secs(120);
             slots.retain(|_, slot| slot.made_at.is_none_or(|at| at.elapsed() < keep_for));
+            if let Some(oldest) =
+                slots.values().filter_map(|slot| slot.made_at).min().filter(|_| slots.len() > MOST_KEYS)
+            {
+                slots.retain(|_, slot| slot.made_at != Some(oldest));
+            }
             let is_new = !slots.contains_key(&key);
             let slot =
                 slots.entry(key.clone()).or_insert_with(|| Slot { value: watch::Sender::new(None), made_at: None });

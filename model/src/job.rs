@@ -109,6 +109,8 @@ pub struct Preview {
     pub routes: Vec<Route>,
     /// Messages that have no known destination, and will stay.
     pub unrouted: u64,
+    /// Its author may change every queue, so a message may go to the target that it names itself.
+    pub trusts_named_targets: bool,
     /// How many of the first items make up the sample.
     pub sample: u64,
     /// What could lose or bounce a message.

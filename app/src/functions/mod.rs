@@ -51,7 +51,7 @@ pub async fn list_page(page: Page) -> Reply {
         let trouble = |count: f64, what: &str| (count > 0.0).then(|| ui::tag("bad", words::plural(count as u64, what)));
         view! {
             <tr>
-                <th scope="row"><a href=page.consumer_link(&address(&consumer.account, &consumer.name), &[])>{consumer.name.clone()}</a>{page.has_many_accounts().then(|| ui::tag("", &consumer.account))}</th>
+                <th scope="row"><a href=page.consumer_link(&address(&consumer.account, &consumer.name), &[])>{consumer.name.clone()}</a>{page.account_tag(&consumer.account)}</th>
                 <td>{queues(&page, consumer)}</td>
                 <td>{consumer.function.as_ref().map_or(Some("container worker".into()), |function| function.runtime.clone())}</td>
                 <td class="n">{function.map(|function| words::span(function.timeout))}</td>

@@ -17,7 +17,7 @@ fn heading(page: &Page) -> AnyView {
 }
 
 fn queue(page: &Page, account: &str, name: &str) -> Option<AnyView> {
-    let account_tag = page.has_many_accounts().then(|| ui::tag("", account));
+    let account_tag = page.account_tag(account);
     (name != "*").then(|| {
         view! { <a href=page.queue_link(&address(account, name), "", &[])>{name.to_owned()}</a>{account_tag} }
             .into_any()

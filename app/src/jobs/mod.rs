@@ -153,7 +153,7 @@ pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
         view! {
             <div class="head">
                 <div class="what">
-                    <div class="line"><h1>{job.title()}</h1>{state(&job)}</div>
+                    <div class="line"><h1>{job.title()}</h1>{state(&job)}{page.account_tag(&job.account)}</div>
                     <div class="line quiet">
                         <span>{format!("Job {} on ", job.id)}<a href=page.queue_link(&at, "", &[])>{job.queue.clone()}</a></span>
                         <span class="dot">{format!("by {}, ", job.author)}{job.started_at.map(ui::time)}</span>

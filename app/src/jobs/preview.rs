@@ -76,13 +76,7 @@ pub async fn page(page: &Page, job: &Job) -> Reply {
     let (preview, at) = (&job.preview, job.address());
     let (reads, operates) = (page.may(Role::Reader, &at), page.may(Role::Operator, &at));
     let diffs = if reads { page.engine().diffs(&page.actor, job).await? } else { Vec::new() };
-    let account = page
-        .engine()
-        .snapshots(&page.actor)
-        .into_iter()
-        .map(|snapshot| snapshot.account.clone())
-        .find(|account| account.name == job.account)
-        .unwrap_or_default();
+    let account = page.engine().account_label(&job.account);
     Ok(page.render("Preview", Refresh::Never, || {
         let route = |route: &Route| {
             let count = if route.count > 0 { format!("{} to ", words::count(route.count)) } else { String::new() };

@@ -65,7 +65,7 @@ fn card(page: &Page, row: Row) -> AnyView {
             <div class="what">
                 <div class="line">
                     <a class="name" href=page.queue_link(&at, "", &[("in", if total == 0 { "custody" } else { "" })])>{queue.name.clone()}</a>
-                    {page.has_many_accounts().then(|| ui::tag(if snapshot.account.production { "bad" } else { "" }, &snapshot.account.name))}
+                    {page.account_tag(&snapshot.account.name)}
                     {view.verdict.as_ref().map(|verdict| ui::tag(ui::tone(verdict.severity), &verdict.text))}
                 </div>
                 <div class="line quiet">{flow(page, snapshot, view)}{notes.into_iter().flatten().map(|note| view! { <span class="dot">{note}</span> }).collect_view()}</div>
@@ -97,7 +97,7 @@ fn table_row(page: &Page, row: Row) -> AnyView {
         .map(|trigger| trigger.function())
         .chain(view.links.worker_logs.iter().map(String::as_str));
     let tags = [
-        page.has_many_accounts().then(|| ui::tag("", account)),
+        page.account_tag(account),
         view.links.dlq_basis.map(|basis| ui::tag("", if basis == DlqBasis::Name { "DLQ, by its name" } else { "DLQ" })),
         view.acknowledged.as_ref().map(|_| ui::tag("", "acknowledged")),
         queue.problem.as_ref().map(|_| ui::tag("bad", "could not read")),

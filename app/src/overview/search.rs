@@ -15,20 +15,25 @@ use crate::{
 const MOST_NAMES: usize = 12;
 
 /// Each is a kind, a name and a link.
-async fn places(page: &Page, queues: Vec<&Address>, text: &str) -> Vec<(&'static str, String, String)> {
+async fn places(page: &Page, queues: Vec<&Address>, text: &str) -> Vec<(String, String, String)> {
+    let kind =
+        |kind: &str, account: &str| if page.has_many_accounts() { format!("{kind} in {account}") } else { kind.into() };
     let (wanted, mut found) = (text.to_lowercase(), Vec::new());
-    found.extend(queues.iter().map(|queue| ("Queue", queue.name.clone(), page.queue_link(queue, "", &[]))));
-    found.extend(
-        page.engine()
-            .consumers(&page.actor)
-            .into_iter()
-            .map(|c| ("Function", c.name.clone(), page.consumer_link(&address(&c.account, &c.name), &[]))),
-    );
+    found.extend(queues.iter().map(|queue| {
+        (
+            kind("Queue", queue.account.as_deref().unwrap_or_default()),
+            queue.name.clone(),
+            page.queue_link(queue, "", &[]),
+        )
+    }));
+    found.extend(page.engine().consumers(&page.actor).into_iter().map(|c| {
+        (kind("Function", &c.account), c.name.clone(), page.consumer_link(&address(&c.account, &c.name), &[]))
+    }));
     found.retain(|(_, name, _)| name.to_lowercase().contains(&wanted));
     if let Some(Ok(id)) = wanted.strip_prefix("job").map(str::parse)
         && let Ok(job) = page.engine().job(&page.actor, id).await
     {
-        found.push(("Job", job.title(), page.job_link(id)));
+        found.push(("Job".into(), job.title(), page.job_link(id)));
     }
     found
 }
@@ -46,7 +51,7 @@ fn matches(page: &Page, at: &Address, place: Place, listing: &Listing, text: &st
     };
     view! {
         <section>
-            <h2><a href=link("")>{format!("{} in {}{}", words::messages(listing.matching), if place == Place::Queue { String::new() } else { format!("the {place} of ") }, at.name)}</a></h2>
+            <h2><a href=link("")>{format!("{} in {}{}", words::messages(listing.matching), if place == Place::Queue { String::new() } else { format!("the {place} of ") }, at.name)}</a>{page.account_tag(at.account.as_deref().unwrap_or_default())}</h2>
             {ui::table("Matching messages", &["Sent", "Payload"], listing.lines.iter().map(row).collect())}
         </section>
     }
@@ -112,7 +117,7 @@ pub async fn page(page: Page) -> Reply {
         return Ok(Redirect::to(&page.queue_link(at, "", &[("q", text), ("m", &lines[0].id)])).into_response());
     }
     Ok(page.render("Search", if scanning { Refresh::Busy } else { Refresh::Never }, || {
-        let name = |(kind, name, link): &(&'static str, String, String)| view! { <li><a href=link.clone()>{name.clone()}</a>{ui::tag("", *kind)}</li> };
+        let name = |(kind, name, link): &(String, String, String)| view! { <li><a href=link.clone()>{name.clone()}</a>{ui::tag("", kind)}</li> };
         let gap = |(at, scanned): &(Address, bool)| view! { <a class="item" href=page.queue_link(at, "", &[("q", text)])>{format!("{}{}", at.name, if *scanned { " (in part)" } else { "" })}</a> };
         let in_logs = |consumer: engine::ConsumerView| {
             let link = page.consumer_link(&address(&consumer.account, &consumer.name), &[("q", text.trim_matches('"')), ("range", "86400")]);

@@ -206,6 +206,7 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
                 <div class="what">
                     <div class="line">
                         <h1>{at.name.clone()}</h1>
+                        {page.account_tag(&snapshot.account.name)}
                         {view.links.dlq_basis.map(|basis| ui::tag("", if basis == model::DlqBasis::Name { "DLQ, by its name" } else { "DLQ" }))}
                         {view.verdict.as_ref().map(|verdict| ui::tag(ui::tone(verdict.severity), &verdict.text))}
                         {worst.map(|worst| view! { <a class=format!("tag {}", ui::tone(worst)) href=page.link("/checks", &[("q", &at.name)])>{words::plural(findings.count(), "finding")}</a> })}

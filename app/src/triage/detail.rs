@@ -48,7 +48,7 @@ fn content(page: &Page, at: &Address, detail: &Detail) -> AnyView {
         "attributes" => {
             view! { <div class="tree">{message.attributes.iter().map(attribute).collect_view()}</div> }.into_any()
         }
-        _ => match payload::tree(&detail.payload).filter(|_| detail.payload.len() <= 2 * MOST_CHARACTERS) {
+        _ => match (detail.payload.len() <= 2 * MOST_CHARACTERS).then(|| payload::tree(&detail.payload)).flatten() {
             Some(root) => view! { <div class="tree">{tree::view(page, &root, 0)}</div> }.into_any(),
             None => text(&payload::format(&detail.payload)),
         },

@@ -50,7 +50,7 @@ fn row(page: &Page, alert: &Alert) -> AnyView {
     view! {
         <tr>
             <td>{if alert.ended_at.is_some() { ui::tag("", "Ended") } else { ui::tag("bad", "Firing") }}</td>
-            <td class="prose"><a href=link>{alert.text.clone()}</a>{page.has_many_accounts().then(|| ui::tag("", &alert.account))}</td>
+            <td class="prose"><a href=link>{alert.text.clone()}</a>{page.account_tag(&alert.account)}</td>
             <td>{ui::time(alert.started_at)}{alert.ended_at.map(|at| view! { " to " {ui::time(at)} })}</td>
             <td><div class="row">{silenced}{page.may(Role::Operator, &at).then(|| page.form_on("silence", &at, "row", &[("rule", alert.rule.into())], buttons))}</div></td>
         </tr>

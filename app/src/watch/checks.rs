@@ -57,7 +57,7 @@ fn finding(page: &Page, finding: &Finding) -> AnyView {
                     {ui::tag(if finding.muted.is_some() { "" } else { ui::tone(finding.severity) }, label)}
                     {link.map(|link| view! { <a class="name" href=link>{finding.resource.clone()}</a> })}
                     <code class="quiet">{finding.rule}</code>
-                    {page.has_many_accounts().then(|| ui::tag("", &finding.account))}
+                    {page.account_tag(&finding.account)}
                 </div>
                 {muting}
             </div>

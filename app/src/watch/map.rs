@@ -42,10 +42,7 @@ fn node(page: &Page, account: &str, node: &PipelineNode) -> AnyView {
         ),
         NodeKind::Dlq => (page.queue_link(&at, "", &[]), format!("DLQ, {total} dead")),
     };
-    let link = leptos::svg::a()
-        .attr("href", link)
-        .attr("aria-label", format!("{}: {caption}", node.name))
-        .class(if is_troubled(node) { "node bad" } else { "node" });
+    let link = leptos::svg::a().attr("href", link).class(if is_troubled(node) { "node bad" } else { "node" });
     link.child(view! {
         <rect x=x y=y width=WIDTH height=HEIGHT rx=if node.kind == NodeKind::Topic { 28 } else { 8 }/>
         <text x=x + 16 y=y + 25>{words::clip(&node.name, 22)}</text>
@@ -71,7 +68,7 @@ fn diagram(page: &Page, pipeline: &Pipeline) -> AnyView {
         .filter_map(|(_, to, label)| Some((pipeline.nodes[*to].name.clone(), label.split_once(": ")?.1.to_owned())));
     view! {
         <div class="panel">
-            {page.has_many_accounts().then(|| ui::tag("", &pipeline.account))}
+            {page.account_tag(&pipeline.account)}
             <div class="map">
                 <svg width=3 * COLUMN + WIDTH + 2 height=height>
                     {pipeline.edges.iter().map(edge).collect_view()}

@@ -195,7 +195,7 @@ impl Engine {
             db.execute(&format!("UPDATE jobs SET revision = revision + 1 WHERE id IN (SELECT job FROM items WHERE {same})"), params![key, id])?;
             let forget_edits = "UPDATE jobs SET request = json_set(request, '$.edits', json('[]')) WHERE state = 'finished' AND json_array_length(request, '$.selection.ids') = 1";
             db.execute(&format!("{forget_edits} AND id IN (SELECT job FROM items WHERE {same})"), params![key, id])?;
-            db.execute(&format!("UPDATE items SET copy = NULL, place = NULL, detail = NULL WHERE {same}"), params![key, id])?;
+            db.execute(&format!("UPDATE items SET copy = NULL, place = NULL, detail = NULL, cause = NULL WHERE {same}"), params![key, id])?;
             db.execute(DROP_ORPHANS, [])
         }).await?;
         self.discard_scans(&cleared.key).await?;

@@ -45,6 +45,15 @@ impl Engine {
         self.wait_for_lock(&lock_name(id), async {}, tokio::time::sleep(Duration::from_millis(450))).await
     }
 
+    async fn job_to_run(&self, actor: &Actor, id: JobId) -> Result<Job> {
+        let job = self.job_for(actor, Role::Operator, id).await?;
+        job.request
+            .to
+            .iter()
+            .try_for_each(|to| self.authorize_destination(actor, &job.account, &job.queue_key, to))
+            .map(|()| job.clone())
+    }
+
     /// The job's queue, which must be the very one that it was made for.
     pub(super) async fn queue_of(&self, job: &Job) -> Result<Cleared> {
         let cleared = self.clear(&Actor::with_role(&job.author, Role::Reader), Role::Reader, &job.address()).await?;
@@ -94,7 +103,7 @@ impl Engine {
 
     /// Starts a previewed job. Confirming twice, or confirming what someone else just did, gives that one job.
     pub async fn confirm(&self, actor: &Actor, id: JobId, confirmation: Confirmation) -> Result<Job> {
-        let job = self.job_for(actor, Role::Operator, id).await?;
+        let job = self.job_to_run(actor, id).await?;
         if job.state != JobState::Preview {
             return Ok(job);
         }
@@ -113,14 +122,6 @@ impl Engine {
             ));
         }
         let mut request = job.request.clone();
-        if let Some(to) = &request.to {
-            self.authorize(
-                actor,
-                Role::Operator,
-                &job.account,
-                if super::route::is_function(to) { "*" } else { model::short_name(to) },
-            )?;
-        }
         request.rate = confirmation.rate.or(request.rate);
         request.reason = confirmation.reason.filter(|reason| !reason.trim().is_empty()).or(request.reason);
         request.max_backlog = confirmation.max_backlog.or(request.max_backlog);
@@ -148,7 +149,7 @@ impl Engine {
 
     /// Goes on with a job that stopped, continues after its sample, or tries again what failed.
     pub async fn resume(&self, actor: &Actor, id: JobId, rate: Option<Rate>) -> Result<Job> {
-        self.job_for(actor, Role::Operator, id).await?;
+        self.job_to_run(actor, id).await?;
         self.run_again(&actor.name, id, rate).await
     }
 

@@ -129,7 +129,6 @@ impl Engine {
         let scans = may_scan
             && cleared.hazard().is_none()
             && cleared.account.describe(&cleared.queue.name).await?.depth.total() > known;
-        let earlier_errors = view.clone();
         if scans {
             Self::scanned(self.begin_scan(&format!("{} (job {})", job.author, job.id), cleared.clone(), None, true))
                 .await?;
@@ -138,10 +137,10 @@ impl Engine {
         let Some(view) = view.filter(|view| view.standing.came_back.contains(&true)) else { return Ok(scans) };
         let (id, select) = (
             job.id,
-            "SELECT new_id, seq, message_id FROM items WHERE job = ? AND new_id IS NOT NULL AND (fate IS NOT 'came_back' OR detail IS NULL)",
+            "SELECT new_id, seq, cause FROM items WHERE job = ? AND new_id IS NOT NULL AND (fate IS NOT 'came_back' OR detail IS NULL)",
         );
         let read = |row: &rusqlite::Row| Ok((hash(row.get_ref(0)?.as_str()?), (row.get(1)?, row.get(2)?)));
-        let sent: HashMap<u128, (i64, String)> =
+        let sent: HashMap<u128, (i64, Option<String>)> =
             self.store.durable.run(move |db| db.prepare_cached(select)?.query_map([id.0], read)?.collect()).await?;
         let back = view
             .present()
@@ -150,30 +149,16 @@ impl Engine {
             .collect_vec();
         if !back.is_empty() {
             let view = view.explained(crate::triage::PATIENT).await;
-            let title = |view: &crate::triage::View, at: usize| {
-                view.explanation.causes[view.explanation.findings[at].cause as usize].title.clone()
+            let detail = |at: usize, before: Option<&str>| match (view.known_cause(at), before) {
+                (Some(now), _) if Some(now) == before => format!("Failed as before: {now}"),
+                (now, before) => format!(
+                    "Now: {}{}",
+                    now.unwrap_or("no evidence"),
+                    before.map(|before| format!(". Before: {before}")).unwrap_or_default()
+                ),
             };
-            let before: HashMap<&str, String> = earlier_errors
-                .iter()
-                .flat_map(|old| {
-                    old.rows()
-                        .iter()
-                        .enumerate()
-                        .filter(|(at, _)| old.standing.gone[*at])
-                        .map(|(at, row)| (&*row.id, title(old, at)))
-                })
-                .collect();
-            let detail = |at: usize, old_id: &str| match before.get(old_id) {
-                Some(old) if *old == title(&view, at) => format!("Failed as before: {old}"),
-                Some(old) => format!("Now: {}. Before: {old}", title(&view, at)),
-                None => format!("Now: {}", title(&view, at)),
-            };
-            self.set_fates(
-                id,
-                Fate::CameBack,
-                back.into_iter().map(|(at, (seq, old_id))| (*seq, Some(detail(at, old_id)))).collect(),
-            )
-            .await?;
+            let fates = back.into_iter().map(|(at, (seq, before))| (*seq, Some(detail(at, before.as_deref()))));
+            self.set_fates(id, Fate::CameBack, fates.collect()).await?;
         }
         Ok(scans)
     }

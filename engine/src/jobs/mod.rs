@@ -11,5 +11,5 @@ mod route;
 mod run;
 mod warnings;
 
-pub(crate) use preview::Draft;
+pub(crate) use preview::{Draft, NewItem};
 pub(crate) use warnings::misfit;

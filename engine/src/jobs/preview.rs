@@ -10,14 +10,14 @@ use model::{
 use rusqlite::{Connection, params};
 
 use super::{
-    route::{Router, is_function},
+    route::{Router, is_function, same_account},
     warnings,
 };
 use crate::{
     Engine,
     access::Cleared,
     clock,
-    payload::{Editor, MASK, decode, format},
+    payload::{Editor, MASK, Masks, Path, decode, format},
     search::Query,
     store::{copies, json},
     triage::{View, hash},
@@ -35,6 +35,15 @@ pub(crate) struct Draft {
     pub request: Request,
     pub preview: Preview,
     author: String,
+}
+
+#[derive(Default)]
+pub(crate) struct NewItem<'a> {
+    pub id: &'a str,
+    pub copy: Option<i64>,
+    /// The job and item that keep it in custody or the archive.
+    pub origin: Option<(i64, i64)>,
+    pub cause: Option<&'a str>,
 }
 
 impl Draft {
@@ -69,10 +78,19 @@ impl Draft {
         db.prepare(insert)?.insert(values).map(JobId)
     }
 
+    /// Blocks.
+    pub fn add_item(db: &Connection, job: JobId, seq: usize, item: NewItem) -> rusqlite::Result<()> {
+        let insert = "INSERT INTO items (job, seq, message_id, state, copy, origin_job, origin_seq, cause) VALUES (?, ?, ?, 'waiting', ?, ?, ?, ?)";
+        let (origin_job, origin_seq) = item.origin.unzip();
+        db.prepare_cached(insert)?
+            .execute(params![job.0, seq as i64, item.id, item.copy, origin_job, origin_seq, item.cause])
+            .map(drop)
+    }
+
     /// Routes and warnings, for a job whose messages are not read beforehand.
     pub async fn survey_unread(&mut self, engine: &Engine) -> Result<()> {
         let (cleared, request) = (&self.cleared, &self.request);
-        let targets = Router::new(engine, cleared, request).await?.expected_targets();
+        let targets = Router::new(engine, cleared, request, &self.preview).await?.expected_targets();
         let (queues, snapshot) = (warnings::destinations(cleared, targets.clone()).await, cleared.account.snapshot());
         for to in queues.values().flatten() {
             let links = snapshot.links(&to.name);
@@ -94,7 +112,7 @@ fn sample_first(view: &View, chosen: Vec<usize>, size: usize) -> Vec<usize> {
     let strands = chosen
         .iter()
         .copied()
-        .into_group_map_by(|at| if fifo { view.facts(*at).group.unwrap_or_default() } else { view.facts(*at).cause });
+        .into_group_map_by(|at| if fifo { view.rows()[*at].lane } else { view.explanation.findings[*at].cause.into() });
     let strands =
         strands.into_values().sorted_by_key(|strand| (std::cmp::Reverse(strand.len()), strand[0])).collect_vec();
     let sample = (0..size)
@@ -147,6 +165,10 @@ impl Engine {
     pub fn check_request(&self, request: &Request) -> Result<()> {
         let (kind, verb) = (request.kind, request.kind.verb());
         let replaces = |edit: &Edit| matches!(edit, Edit::Payload(_) | Edit::Attributes(_));
+        let touches_mask = |edit: &Edit| match edit {
+            Edit::Set { path, .. } | Edit::Remove(path) => Path::parse(path).is_ok_and(|path| self.masks.covers(&path)),
+            _ => !self.masks.is_empty(),
+        };
         match &request.selection {
             None if kind.selects() => {
                 return Err(invalid("No messages are chosen.", "Choose all, a query, or some ids."));
@@ -166,6 +188,9 @@ impl Engine {
             }
             _ if !request.edits.is_empty() && !matches!(kind, Kind::Redrive | Kind::Copy) => {
                 "Only a redrive or a copy can edit messages."
+            }
+            _ if kind == Kind::Copy && request.edits.iter().any(touches_mask) => {
+                "A copy cannot change a masked value, since Nixie could then no longer hide it where the copy quotes it."
             }
             _ if request.edits.len() > 20 => "A job takes up to 20 edits.",
             _ if request.edits.iter().any(replaces)
@@ -213,12 +238,15 @@ impl Engine {
         };
         self.check_request(&request)?;
         let cleared = self.clear_fresh(actor, Role::Operator, &request.address()).await?;
+        let mut warnings = Vec::from_iter(cleared.hazard().filter(|_| request.sweeps()));
         if let Some(to) = &mut request.to {
-            if is_function(to) {
-                self.authorize(actor, Role::Operator, cleared.account.name(), "*")?;
-            } else {
+            if !is_function(to) {
                 self.authorize(actor, Role::Operator, cleared.account.name(), model::short_name(to))?;
                 *to = cleared.account.describe(to).await?.arn;
+            }
+            self.authorize_destination(actor, cleared.account.name(), &cleared.key, to)?;
+            if !same_account(to, &cleared.queue.arn) {
+                warnings.push(format!("The destination is in another account or region: {to}."));
             }
             if *to == cleared.queue.arn {
                 return Err(invalid(
@@ -236,10 +264,17 @@ impl Engine {
         (request.account, request.queue) = (Some(cleared.account.name().into()), cleared.queue.name.clone());
         let preview = Preview {
             notes: self.notes(&request),
-            warnings: cleared.hazard().filter(|_| request.sweeps()).into_iter().collect(),
+            warnings,
+            trusts_named_targets: self.may(actor, Role::Operator, cleared.account.name(), "*"),
             ..Preview::default()
         };
         Ok(Draft { cleared, request, preview, author: actor.name.clone() })
+    }
+
+    /// A function takes the role on every queue, and another account takes it on every account.
+    pub(super) fn authorize_destination(&self, actor: &Actor, account: &str, queue_key: &str, to: &str) -> Result<()> {
+        let account = if same_account(to, queue_key.rsplit(' ').next().unwrap_or_default()) { account } else { "*" };
+        self.authorize(actor, Role::Operator, account, if is_function(to) { "*" } else { model::short_name(to) })
     }
 
     fn notes(&self, request: &Request) -> Vec<String> {
@@ -309,7 +344,7 @@ impl Engine {
                 let job = draft.insert(db)?;
                 ids.iter()
                     .enumerate()
-                    .try_for_each(|(seq, id)| Draft::add_item(db, job, seq, id, None, None))
+                    .try_for_each(|(seq, id)| Draft::add_item(db, job, seq, NewItem { id, ..NewItem::default() }))
                     .map(|()| job)
             })
             .await
@@ -375,12 +410,15 @@ impl Engine {
                         )?),
                         (None, _) => None,
                     };
-                    Draft::add_item(db, job, seq, &row.id, copy, row.keeper)?;
+                    let cause = view.known_cause(*at).filter(|_| request.kind == Kind::Redrive);
+                    Draft::add_item(db, job, seq, NewItem { id: &row.id, copy, origin: row.keeper, cause })?;
                 }
                 missing
                     .iter()
                     .enumerate()
-                    .try_for_each(|(at, id)| Draft::add_item(db, job, chosen.len() + at, id, None, None))
+                    .try_for_each(|(at, id)| {
+                        Draft::add_item(db, job, chosen.len() + at, NewItem { id, ..NewItem::default() })
+                    })
                     .map(|()| job)
             })
             .await
@@ -406,7 +444,9 @@ impl Engine {
             let diff = |at: usize| {
                 let before = view.load(at)?;
                 let Ok(after) = editor.apply(&before) else { return Ok(None) };
-                let (id, before, after) = (before.id.clone(), laid_out(before), laid_out(after));
+                let secrets = view.engine.masks.secrets(&before);
+                let (id, before, after) =
+                    (before.id.clone(), laid_out(before), Masks::without(&secrets, &laid_out(after)));
                 let diff = similar::TextDiff::configure()
                     .timeout(std::time::Duration::from_millis(200))
                     .diff_lines(&before, &after);
@@ -428,20 +468,5 @@ impl Engine {
             items.iter().filter_map(|item| view.find(&item.id)).map(diff).filter_map(Result::transpose).collect()
         })
         .await
-    }
-}
-
-impl Draft {
-    pub fn add_item(
-        db: &Connection,
-        job: JobId,
-        seq: usize,
-        id: &str,
-        copy: Option<i64>,
-        origin: Option<(i64, i64)>,
-    ) -> rusqlite::Result<()> {
-        let insert = "INSERT INTO items (job, seq, message_id, state, copy, origin_job, origin_seq) VALUES (?, ?, ?, 'waiting', ?, ?, ?)";
-        let (origin_job, origin_seq) = origin.unzip();
-        db.prepare_cached(insert)?.execute(params![job.0, seq as i64, id, copy, origin_job, origin_seq]).map(drop)
     }
 }

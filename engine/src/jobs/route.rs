@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use itertools::Itertools;
-use model::{Kind, Layer, Links, Message, Queue, Request, Result, Snapshot};
+use model::{Kind, Layer, Links, Message, Preview, Queue, Request, Result, Snapshot};
 use serde_json::json;
 
 use crate::{
@@ -19,6 +19,10 @@ pub(super) fn is_function(arn: &str) -> bool {
     arn.contains(":function:")
 }
 
+pub(super) fn same_account(arn: &str, other: &str) -> bool {
+    arn.split(':').skip(3).take(2).eq(other.split(':').skip(3).take(2))
+}
+
 pub(super) struct Way {
     pub target: String,
     pub how: &'static str,
@@ -30,11 +34,12 @@ pub(super) struct Router {
     snapshot: Arc<Snapshot>,
     links: Arc<Links>,
     origins: HashMap<u128, String>,
+    trusts_named_targets: bool,
 }
 
 impl Router {
     /// `request.to` is an ARN by now.
-    pub async fn new(engine: &Engine, cleared: &Cleared, request: &Request) -> Result<Self> {
+    pub async fn new(engine: &Engine, cleared: &Cleared, request: &Request, preview: &Preview) -> Result<Self> {
         let chosen = request.to.clone().or_else(|| (request.kind != Kind::Redrive).then(|| cleared.queue.arn.clone()));
         let snapshot = cleared.account.snapshot();
         Ok(Self {
@@ -43,6 +48,7 @@ impl Router {
             links: snapshot.links(&cleared.queue.name),
             snapshot,
             origins: engine.origins(&cleared.key).await?,
+            trusts_named_targets: preview.trusts_named_targets,
         })
     }
 
@@ -80,12 +86,17 @@ impl Router {
     /// For the DLQs that are not another queue's: delivers to the one consumer that missed the message.
     fn replay(&self, message: &Message) -> Result<Way, &'static str> {
         let (decoded, links) = (decode(&message.body), &self.links);
-        // The message names these targets itself, so they are trusted no further than the DLQ's own account.
-        let way =
-            |target: &str, how| match target.split(':').skip(3).take(2).eq(self.queue.arn.split(':').skip(3).take(2)) {
-                true => Ok(Way { target: target.into(), how }),
-                false => Err("Its target is in another account or region. Name a destination."),
-            };
+        let way = |target: &str, how| Ok(Way { target: target.into(), how });
+        // Anyone who can send to the DLQ can make a message name a target.
+        let named = |target: &str, how| match () {
+            _ if !same_account(target, &self.queue.arn) => {
+                Err("Its target is in another account or region. Name a destination.")
+            }
+            _ if !self.trusts_named_targets => Err(
+                "It names its own target, and going there takes the operator role on every queue. Name a destination.",
+            ),
+            _ => way(target, how),
+        };
         if message.attribute("IS_PAYLOAD_TRUNCATED") == Some("true") {
             return Err("Its payload was truncated when it failed, so it cannot be replayed.");
         }
@@ -95,7 +106,7 @@ impl Router {
         if let Some(target) = message.attribute("TARGET_ARN") {
             return match target.split(':').nth(2) {
                 Some("sqs" | "lambda") => {
-                    way(target, "the EventBridge target that missed them; no rule is triggered again")
+                    named(target, "the EventBridge target that missed them; no rule is triggered again")
                 }
                 _ => Err("Its EventBridge target is neither a queue nor a function, so it cannot be replayed."),
             };
@@ -110,12 +121,11 @@ impl Router {
                 let arn = decoded
                     .envelope(Layer::LambdaDestination)
                     .and_then(|record| Some(record.object("requestContext")?.text("functionArn")?.into_owned()));
-                let arn = arn.filter(|arn| {
-                    is_function(arn)
-                        && (links.failing_functions.is_empty()
-                            || links.failing_functions.iter().any(|name| name == model::function_name(arn)))
-                });
-                return way(arn.ok_or(NO_SOURCE)?.trim_end_matches(":$LATEST"), "invoked with the original event");
+                let arn = arn.filter(|arn| is_function(arn)).ok_or(NO_SOURCE)?;
+                let is_wired = same_account(&arn, &self.queue.arn)
+                    && links.failing_functions.iter().any(|name| name == model::function_name(&arn));
+                let (arn, how) = (arn.trim_end_matches(":$LATEST"), "invoked with the original event");
+                return if is_wired { way(arn, how) } else { named(arn, how) };
             }
             Some(Layer::LambdaAsync) => {
                 let function = links

@@ -58,7 +58,7 @@ pub(super) fn about_unread(from: &Queue, to: &Queue, links: &Links) -> Vec<Strin
 /// Fills in a sending job's routes and warnings from its messages.
 pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize], request: &Request) -> Result<()> {
     let (cleared, rising) = (&view.cleared, chosen.iter().copied().sorted().collect_vec());
-    let mut router = Router::new(&view.engine, cleared, request).await?;
+    let mut router = Router::new(&view.engine, cleared, request, preview).await?;
     if chosen.iter().any(|at| view.rows()[*at].source.is_none()) {
         router.prepare_for_sourceless(cleared).await;
     }
@@ -156,9 +156,9 @@ fn about_history(view: &View, chosen: &[usize], request: &Request) -> Vec<String
         let (is_chosen, mut later_chosen): (HashSet<_>, _) = (chosen.iter().collect(), HashSet::new());
         for (at, row) in view.rows().iter().enumerate().rev().filter(|(at, _)| !view.standing.gone[*at]) {
             if is_chosen.contains(&at) {
-                later_chosen.insert(&row.group);
+                later_chosen.insert(&row.lane);
             } else {
-                overtaken += usize::from(later_chosen.contains(&row.group));
+                overtaken += usize::from(later_chosen.contains(&row.lane));
             }
         }
     }

@@ -56,7 +56,7 @@ impl Engine {
         let (group_key, now) = (key.clone(), clock::millis());
         let wanted_until = spans.last().map_or(0, |span| span.1);
         let have = cache.run(move |db| {
-            let mut select = db.prepare("SELECT from_at, CASE WHEN read_at > ?2 - 2000 THEN to_at + 2000 ELSE min(to_at, read_at - ?3) END FROM log_spans WHERE group_key = ?1")?;
+            let mut select = db.prepare("SELECT from_at, CASE WHEN read_at > ?2 - 500 THEN to_at ELSE min(to_at, read_at - ?3) END FROM log_spans WHERE group_key = ?1")?;
             select.query_map(params![group_key, now, SETTLING], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
         });
         let mut length = FIRST_SLICE;

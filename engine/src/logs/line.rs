@@ -293,7 +293,9 @@ pub(crate) fn logged_fault(text: &str) -> Fault {
         return Fault { kind: kind.or(inner.kind), message: inner.message };
     }
     // A Python traceback ends with its error; other traces start with theirs.
-    let last_line = || text.lines().rev().find(|line| !line.starts_with([' ', '\t']) && !line.is_empty());
+    let last_line = || {
+        text.rsplit_once("\n  File ")?.1.lines().skip(1).find(|line| !line.starts_with([' ', '\t']) && !line.is_empty())
+    };
     let named = || {
         NAMED_ERROR.captures(text).map(|found| Fault { kind: Some(found[1].into()), message: Some(found[2].into()) })
     };

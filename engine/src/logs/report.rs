@@ -8,7 +8,8 @@ use std::{
 
 use itertools::Itertools;
 use model::{
-    Actor, Address, ErrorKind, Insights, Invocation, LogQuery, LogReport, Outcome, Repeat, Result, Role, Statistics,
+    Actor, Address, ErrorKind, Insights, Invocation, LogQuery, LogReport, Outcome, Repeat, Result, Role, Snapshot,
+    Statistics,
 };
 use regex::{Regex, RegexBuilder};
 
@@ -69,8 +70,25 @@ fn count_tries(tries: &mut HashMap<String, Repeat>, invocation: &Invocation) {
 }
 
 impl Engine {
-    /// A function by name or ARN, or a worker by its log group. Logs hold payloads from every queue that the
-    /// consumer reads, so the role is needed on all of them.
+    /// Logs hold payloads from every queue that a consumer reads, so the role is needed on all of them.
+    pub(crate) fn authorize_consumer(&self, actor: &Actor, role: Role, snapshot: &Snapshot, name: &str) -> Result<()> {
+        let triggered = snapshot
+            .triggers
+            .iter()
+            .filter(|trigger| trigger.function() == model::function_name(name))
+            .map(|trigger| model::short_name(&trigger.queue_arn));
+        let polled = snapshot
+            .links
+            .iter()
+            .filter(|(_, links)| links.worker_logs.iter().any(|group| group == name))
+            .map(|(queue, _)| queue.as_str());
+        let queues = triggered.chain(polled).collect_vec();
+        (if queues.is_empty() { vec!["*"] } else { queues })
+            .iter()
+            .try_for_each(|queue| self.authorize(actor, role, &snapshot.account.name, queue))
+    }
+
+    /// A function by name or ARN, or a worker by its log group.
     pub(crate) async fn clear_consumer(
         &self,
         actor: &Actor,
@@ -78,15 +96,13 @@ impl Engine {
         address: &Address,
     ) -> Result<(Arc<Account>, Source)> {
         let account = self.account_for(actor, address).await?;
+        if account.snapshot().listed_at.is_none()
+            && self.config.queue.iter().any(|rule| rule.counts_only || !rule.log_groups.is_empty())
+        {
+            account.read_all().await?;
+        }
         let (snapshot, name) = (account.snapshot(), &address.name);
-        let readers = snapshot.links.iter().filter(|(_, links)| {
-            links.worker_logs.contains(name)
-                || links.triggers.iter().any(|t| t.function() == model::function_name(name))
-        });
-        let queues = readers.map(|(queue, _)| queue.as_str()).collect_vec();
-        (if queues.is_empty() { vec!["*"] } else { queues })
-            .iter()
-            .try_for_each(|queue| self.authorize(actor, role, account.name(), queue))?;
+        self.authorize_consumer(actor, role, &snapshot, name)?;
         if snapshot.links.values().any(|links| links.worker_logs.contains(name)) {
             return Ok((account, Source { group: name.clone(), function: None, trigger: None }));
         }
@@ -112,12 +128,6 @@ impl Engine {
         query: LogQuery,
         patience: Duration,
     ) -> Result<Option<Arc<LogReport>>> {
-        if self.config.queue.iter().any(|rule| rule.counts_only) {
-            let account = self.account_for(actor, consumer).await?;
-            if account.snapshot().listed_at.is_none() {
-                account.read_all().await?;
-            }
-        }
         let (account, source) = self.clear_consumer(actor, Role::Reader, consumer).await?;
         if !(1..=LONGEST).contains(&query.since) || query.text.len() > 1000 {
             return Err(ErrorKind::Invalid.error(

@@ -120,6 +120,11 @@ impl Editor {
                 _ if !json::is_container(payload) => Err("its payload is not JSON".into()),
                 Edit::Set { path, value } => {
                     let value = if json::is_valid(value) { value.trim().into() } else { json::quote(value) };
+                    let places =
+                        find(steps, payload).len().max(find(&steps[..steps.len().saturating_sub(1)], payload).len());
+                    if payload.len() + places * (value.len() + path.len()) > 8 << 20 {
+                        return Err("it would grow far past SQS's limit of 1 MiB".into());
+                    }
                     set(payload, steps, &value)
                         .map(Some)
                         .ok_or_else(|| format!("{path} leads through a value that is not an object"))
@@ -164,6 +169,19 @@ mod tests {
         );
         assert_eq!(edit("{}", setting("$.a.b", "true")).unwrap(), r#"{"a":{"b":true}}"#);
         assert!(edit(body, setting("$.id.x", "1")).unwrap_err().contains("not an object"));
+    }
+
+    #[test]
+    fn edits_that_multiply_are_refused_before_they_grow() {
+        let list = format!("[{}0]", "0,".repeat(1000));
+        let edits = ["$.a", "$.a[*]", "$.a[*][*]"].map(|path| setting(path, &list));
+        assert!(
+            Editor::new(&edits)
+                .unwrap()
+                .apply(&Message { body: "{}".into(), ..Message::default() })
+                .unwrap_err()
+                .contains("1 MiB")
+        );
     }
 
     #[test]

@@ -92,19 +92,32 @@ pub fn leaves<'a>(json: &'a str, visit: &mut impl FnMut(&[Cow<'a, str>], &'a str
         depth: usize,
         visit: &mut impl FnMut(&[Cow<'a, str>], &'a str),
     ) {
-        if depth == MOST_DEPTH {
-            visit(keys, json);
-        } else if let Some(members) = object(json) {
-            for (key, value) in members.0 {
-                keys.push(text(key));
-                walk(value, keys, depth + 1, visit);
-                keys.pop();
-            }
-        } else if let Some(items) = array(json) {
-            items.into_iter().for_each(|item| walk(item, keys, depth + 1, visit));
-        } else {
-            visit(keys, json);
+        let Some(children) = children(json).filter(|_| depth < MOST_DEPTH) else { return visit(keys, json) };
+        for (key, value) in children {
+            keys.extend(key.map(text));
+            walk(value, keys, depth + 1, visit);
+            keys.truncate(keys.len() - usize::from(key.is_some()));
         }
     }
     walk(json, &mut Vec::new(), 0, visit);
+}
+
+/// Calls `visit` with each key and each scalar, still in JSON, in the order written.
+pub fn tokens<'a>(json: &'a str, visit: &mut impl FnMut(&'a str)) {
+    fn walk<'a>(json: &'a str, depth: usize, visit: &mut impl FnMut(&'a str)) {
+        match children(json).filter(|_| depth < MOST_DEPTH) {
+            Some(children) => children.into_iter().for_each(|(key, value)| {
+                key.into_iter().for_each(&mut *visit);
+                walk(value, depth + 1, visit);
+            }),
+            None => visit(json),
+        }
+    }
+    walk(json, 0, visit);
+}
+
+/// An object's members, or an array's items, which have no key.
+pub fn children(json: &str) -> Option<Vec<(Option<&str>, &str)>> {
+    let members = object(json).map(|members| members.0.into_iter().map(|(key, value)| (Some(key), value)).collect());
+    members.or_else(|| Some(array(json)?.into_iter().map(|item| (None, item)).collect()))
 }

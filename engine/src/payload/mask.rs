@@ -16,6 +16,8 @@ use super::{
 use crate::config;
 
 pub(crate) const MASK: &str = "•••";
+/// Each is searched for in a message's errors, so their number is bounded.
+const MOST_SECRETS: usize = 200;
 
 #[derive(Default)]
 pub(crate) struct Masks {
@@ -39,8 +41,8 @@ impl Masks {
             path.0.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(escape(key)) } else { None })
         };
         let keys = paths.iter().filter_map(last_key).chain(config.attributes.iter().map(|name| escape(name))).join("|");
-        // A quoted value runs to a quote followed by a separator. An object or list is taken to the end of the line.
-        let value = r#"\\*["'].*?["'](?:\s*[,}\]]|$)|[\[{].*|[^\s,}\]]+"#;
+        // A quoted value runs to its closing quote, a bare one to a separator, and an object or list to the line's end.
+        let value = r#"\\+".*?\\+"(?:\s*[,}\]]|$)|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\[{"'\\].*|[^,}\]\n]+"#;
         let in_text = format!(r#"(?m)((?:^|\W)(?:{keys})\\*["']?\s*[:=]\s*)(?:{value})"#);
         Ok(Self {
             quoted_in_text: (!keys.is_empty()).then(|| pattern(&in_text)).transpose()?,
@@ -77,8 +79,19 @@ impl Masks {
                 json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
             }
         }
-        secrets.retain(|secret| secret.len() >= 3);
         secrets
+            .into_iter()
+            .filter(|secret| secret.len() >= 3 && !secret.contains('•'))
+            .unique()
+            .take(MOST_SECRETS)
+            .collect()
+    }
+
+    /// Whether a change at this path could touch a masked value.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.paths
+            .iter()
+            .any(|masked| masked.0.iter().zip(&path.0).all(|(a, b)| a == b || [a, b].contains(&&Step::Any)))
     }
 
     pub fn without(secrets: &[String], text: &str) -> String {
@@ -102,17 +115,12 @@ impl Masks {
             .unwrap_or(text);
         }
         let mut changes = Vec::new();
-        json::leaves(&text, &mut |_, leaf| {
-            let plain = json::text(leaf);
-            // An envelope's error may quote a secret. The payload inside it is JSON, and is masked already.
-            let hidden = if innermost || json::is_container(&plain) {
-                plain.to_string()
-            } else {
-                Self::without(secrets, &plain)
-            };
-            let hidden = self.by_pattern(hidden.into());
+        json::tokens(&text, &mut |token| {
+            let plain = json::text(token);
+            // An envelope's error may quote a secret.
+            let hidden = self.by_pattern(if innermost { plain.clone() } else { Self::without(secrets, &plain).into() });
             if hidden != plain {
-                changes.push((json::span(&text, leaf), json::quote(&hidden)));
+                changes.push((json::span(&text, token), json::quote(&hidden)));
             }
         });
         Some(splice(&text, changes).unwrap_or(text)).filter(|masked| masked != original)
@@ -131,6 +139,10 @@ impl Masks {
         };
         message.masked = masked.is_some();
         message.body = masked.unwrap_or(message.body);
+        for id in message.group.iter_mut().chain(&mut message.deduplication_id) {
+            let hidden = Self::without(&secrets, &self.by_pattern(id.as_str().into()));
+            message.masked |= std::mem::replace(id, hidden) != *id;
+        }
         for (name, attribute) in &mut message.attributes {
             let hidden = if self.attributes.contains(name) {
                 MASK.into()
@@ -173,12 +185,22 @@ mod tests {
     }
 
     #[test]
+    fn masks_reach_keys_groups_and_an_envelopes_json_error() {
+        let body = r#"{"requestContext":{"functionArn":"f"},"requestPayload":{"card":{"number":["4111","•"]},"a@b.example":1},"responsePayload":{"errorMessage":"{\"n\":\"4111\"}"}}"#;
+        let masked =
+            masks().message(Message { body: body.into(), group: Some("a@b.example".into()), ..Message::default() });
+        assert!(!format!("{masked:?}").contains("4111") && !format!("{masked:?}").contains("b.example"), "{masked:?}");
+    }
+
+    #[test]
     fn log_lines_lose_masked_keys_however_they_are_quoted() {
         for line in [
             r#"got {"number": "4111 1111", "n": 1}"#,
             r#"{\"number\":\"4111\"}"#,
             "{'number': 4111}",
             "number=4111 ok",
+            "token: Bearer 4111",
+            r#"number="4 111" status=500"#,
             r#""token":{"stringValue":"4111"}"#,
         ] {
             assert!(!masks().text(line).contains("111"), "{}", masks().text(line));

@@ -9,9 +9,11 @@ use super::{Path, json};
 
 /// A larger payload is shown as text: a page of this many elements is already slow.
 const MOST_NODES: usize = 3000;
+/// Every node, and every link on it, repeats its path.
+const LONGEST_PATH: usize = 400;
 
 fn node(value: &str, key: Option<&str>, path: String, depth: usize, budget: &mut usize) -> Option<Node> {
-    *budget = budget.checked_sub(1)?;
+    *budget = budget.checked_sub(1).filter(|_| path.len() <= LONGEST_PATH)?;
     let value = if let Some(members) = json::object(value).filter(|_| depth < json::MOST_DEPTH) {
         let child = |(key, value)| node(value, Some(key), Path::join(&path, &json::text(key)), depth + 1, budget);
         NodeValue::Object(members.0.into_iter().map(child).collect::<Option<_>>()?)
@@ -36,14 +38,9 @@ pub fn tree(payload: &str) -> Option<Node> {
 /// Indents JSON, changing only the space between tokens. Anything else is returned as it is.
 pub fn format(payload: &str) -> String {
     fn write(out: &mut String, value: &str, depth: usize) {
-        let members = || {
-            Some((json::object(value)?.0.into_iter().map(|(key, value)| (Some(key), value)).collect_vec(), ['{', '}']))
-        };
-        let items = || Some((json::array(value)?.into_iter().map(|item| (None, item)).collect_vec(), ['[', ']']));
-        let children = (depth < json::MOST_DEPTH).then(|| members().or_else(items)).flatten();
-        let Some((children, [open, close])) = children.filter(|(children, _)| !children.is_empty()) else {
-            return out.push_str(value);
-        };
+        let children = json::children(value).filter(|children| depth < json::MOST_DEPTH && !children.is_empty());
+        let Some(children) = children else { return out.push_str(value) };
+        let [open, close] = if children[0].0.is_some() { ['{', '}'] } else { ['[', ']'] };
         for (at, (key, child)) in children.into_iter().enumerate() {
             let _ = write!(out, "{}\n{:indent$}", if at == 0 { open } else { ',' }, "", indent = depth * 2 + 2);
             out.extend(key.into_iter().flat_map(|key| [key, ": "]));
@@ -109,6 +106,11 @@ mod tests {
             "{\n  \"n\": 9007199254740993,\n  \"x\": [\n    1e400,\n    -0,\n    10.10\n  ],\n  \"k\": \"\\u00e9\",\n  \"k\": {}\n}"
         );
         assert_eq!(format("{ not json"), "{ not json");
+    }
+
+    #[test]
+    fn a_huge_key_is_not_repeated_for_every_value_under_it() {
+        assert!(tree(&format!("{{\"{}\":[1,2,3]}}", "k".repeat(30_000))).is_none());
     }
 
     #[test]

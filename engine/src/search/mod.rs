@@ -117,9 +117,7 @@ impl<'a> Content<'a> {
         let once_unescaped = |json: &str| {
             let mut found = false;
             if json.contains('\\') {
-                json::leaves(json, &mut |keys, leaf| {
-                    found = found || text.is_match(&json::text(leaf)) || keys.iter().any(|key| text.is_match(key))
-                });
+                json::tokens(json, &mut |token| found = found || text.is_match(&json::text(token)));
             }
             found
         };
@@ -172,7 +170,8 @@ impl Test {
 
 /// A negated term that names something no message has. It would match everything, and is most likely a typo.
 pub(crate) enum Suspect<'a> {
-    Cause(&'a str),
+    /// Whether a message has it.
+    Fact(Box<dyn Fn(&Facts) -> bool + 'a>),
     Field(&'a Field),
 }
 
@@ -202,7 +201,9 @@ impl Query {
 
     pub fn suspects(&self) -> impl Iterator<Item = (&str, Suspect<'_>)> {
         self.0.iter().filter(|term| term.negated).filter_map(|term| match &term.test {
-            Test::Cause(id) => Some((&*term.written, Suspect::Cause(id))),
+            Test::Cause(_) | Test::Id(_) | Test::Group(_) | Test::Source(_) | Test::Shape(_) | Test::Job(_) => {
+                Some((&*term.written, Suspect::Fact(Box::new(|facts| term.test.on_facts(facts) == Some(true)))))
+            }
             Test::Field(field, _) => Some((&*term.written, Suspect::Field(field))),
             _ => None,
         })
@@ -313,6 +314,10 @@ mod tests {
             "(a)",
             "NOT a",
             "$.a>1OO",
+            "$.a!==5",
+            "$.a!= age>2h",
+            "-$customer.id",
+            "-order-id=5",
         ];
         for mistake in mistakes {
             assert!(Query::parse(mistake, crate::now()).is_err(), "{mistake}");

@@ -48,6 +48,16 @@ fn value(text: &str) -> Read<'_, (String, bool)> {
     Ok(((value, true), rest))
 }
 
+/// What follows an operator. A bare one with an operator in it is a doubled sign, or the next term.
+fn operand(text: &str) -> Read<'_, (String, bool)> {
+    let read = value(text)?;
+    if !read.0.1 && read.0.0.contains(['=', '<', '>']) {
+        Err("a value with =, < or > in it needs double quotes".into())
+    } else {
+        Ok(read)
+    }
+}
+
 fn operator(text: &str) -> Option<(Operator, &str)> {
     let text = text.trim_start();
     Operator::SPELLINGS
@@ -71,7 +81,7 @@ fn instant(text: &str) -> Option<Range<i64>> {
 
 fn field_test(field: Field, rest: &str) -> Read<'_, Test> {
     let Some((operator, rest)) = operator(rest) else { return Ok((Test::Field(field, None), rest)) };
-    let ((value, quoted), rest) = value(rest)?;
+    let ((value, quoted), rest) = operand(rest)?;
     if operator.orders() && !quoted && number(&value).is_none() && instant(&value).is_none() {
         return Err("< and > take a number, a date, or text in double quotes".into());
     }
@@ -130,7 +140,7 @@ impl Field {
     }
 }
 
-fn test(text: &str, now: Time) -> Read<'_, Test> {
+fn test(text: &str, negated: bool, now: Time) -> Read<'_, Test> {
     if let Some(field) = Field::read(text) {
         return field.and_then(|(field, rest)| field_test(field, rest));
     }
@@ -139,12 +149,16 @@ fn test(text: &str, now: Time) -> Read<'_, Test> {
     if let Some((operator, rest)) =
         operator(rest).filter(|_| !name.is_empty() && !text.starts_with("arn:") && !rest.starts_with("://"))
     {
-        let ((value, _), rest) = value(rest)?;
+        let ((value, _), rest) = operand(rest)?;
         return Ok((named_test(&name.to_lowercase(), operator, value, now)?, rest));
     }
     match value(text)? {
         ((word, false), _) if ["OR", "NOT", "||", "|"].contains(&&*word) || word.starts_with(['(', '!']) => {
             Err("terms are joined by AND only, and - negates one; put text in double quotes to search for it".into())
+        }
+        // Negated, a mistyped field would be text that no message has, and so match them all.
+        ((word, false), _) if negated && (word.contains(['=', '<', '>']) || word.starts_with(['$', '-'])) => {
+            Err(FIELDS.into())
         }
         ((word, _), _) if word.is_empty() => Err("the quotes are empty".into()),
         ((word, _), rest) => Ok((
@@ -168,12 +182,13 @@ impl Query {
         while !rest.is_empty() {
             let (start, negated) =
                 (rest.strip_prefix("AND ").unwrap_or(rest).trim_start(), |text: &str| text.starts_with('-'));
-            let read = test(start.strip_prefix('-').unwrap_or(start), now).and_then(|(test, after)| {
-                match after.chars().next() {
-                    Some(stray) if !stray.is_whitespace() => Err(format!("{stray} is out of place")),
-                    _ => Ok((test, after)),
-                }
-            });
+            let read =
+                test(start.strip_prefix('-').unwrap_or(start), negated(start), now).and_then(
+                    |(test, after)| match after.chars().next() {
+                        Some(stray) if !stray.is_whitespace() => Err(format!("{stray} is out of place")),
+                        _ => Ok((test, after)),
+                    },
+                );
             let (test, after) = read.map_err(|why| {
                 let (column, word) = (
                     query[..query.len() - start.len()].chars().count() + 1,

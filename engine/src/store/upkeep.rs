@@ -23,7 +23,9 @@ fn expire_durable(db: &Connection, now: i64, keep_archive: i64) -> rusqlite::Res
     let old = "SELECT id FROM jobs WHERE started_at < ?1";
     db.execute(&format!("UPDATE jobs SET revision = revision + 1 WHERE id IN (SELECT job FROM items WHERE job IN ({old}) AND {expired})"), [now - keep_archive])?;
     dropped += db.execute(
-        &format!("UPDATE items SET copy = NULL, place = NULL, detail = NULL WHERE job IN ({old}) AND {expired}"),
+        &format!(
+            "UPDATE items SET copy = NULL, place = NULL, detail = NULL, cause = NULL WHERE job IN ({old}) AND {expired}"
+        ),
         [now - keep_archive],
     )?;
     if dropped > 0 {

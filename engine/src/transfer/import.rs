@@ -12,7 +12,7 @@ use rusqlite::params;
 use super::{as_utf8, bad_record, csv_file, json_file};
 use crate::{
     Engine,
-    jobs::{Draft, misfit},
+    jobs::{Draft, NewItem, misfit},
     store::{copies, json},
     triage::hash,
 };
@@ -142,7 +142,8 @@ fn store_new(
         content = content.rotate_left(1) ^ hash(&message.body);
         let copy = copies::insert(db, None, &message).map_err(unusable)?;
         count += 1;
-        Draft::add_item(db, job, count - 1, &message.id, Some(copy), None).map_err(unusable)
+        Draft::add_item(db, job, count - 1, NewItem { id: &message.id, copy: Some(copy), ..NewItem::default() })
+            .map_err(unusable)
     })?;
     draft.preview.count = count as u64;
     draft.preview.routes.iter_mut().for_each(|route| route.count = count as u64);

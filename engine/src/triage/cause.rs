@@ -60,6 +60,10 @@ impl CauseKey {
         }
     }
 
+    pub fn retitled(&self, change: impl FnOnce(&str) -> String) -> Self {
+        Self::new(change(&self.title), &self.error_type)
+    }
+
     /// A failure that the platform names, such as a timeout.
     pub fn named(name: &str) -> Self {
         Self::new(name.into(), name)

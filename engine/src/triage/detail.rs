@@ -59,13 +59,15 @@ impl View {
     }
 
     /// Blocks.
-    pub(crate) fn detail(&self, at: usize) -> Result<Detail> {
+    /// An invocation's lines may hold other queues' payloads, so they show only where `may_read` that consumer.
+    fn detail(&self, at: usize, may_read: impl Fn(&str) -> bool) -> Result<Detail> {
         let (engine, original) = (&self.engine, self.load(at)?);
         let (secrets, message) = (engine.masks.secrets(&original), engine.masks.message(original));
         let (decoded, finding) = (decode(&message.body), self.explanation.findings[at]);
         let all = self.explanation.attempts.get(&(at as u32)).map_or(&[][..], Vec::as_slice);
         let attempts: Vec<Attempt> = all[all.len().saturating_sub(MOST_ATTEMPTS)..]
             .iter()
+            .filter(|attempt| may_read(&attempt.consumer))
             .map(|attempt| self.with_lines(attempt, &secrets))
             .collect::<Result<_>>()?;
         let cause = &self.explanation.causes[finding.cause as usize];
@@ -147,6 +149,10 @@ impl Engine {
         let at = view.find(id).ok_or_else(missing)?;
         let is_resent = view.standing.came_back[at] || view.rows()[at].source.is_none();
         let history = if is_resent { self.lineage(&view.cleared.key, &view.rows()[at].id).await? } else { Vec::new() };
-        Ok(Detail { history, ..crate::blocking(move || view.detail(at)).await? })
+        let (snapshot, actor) = (view.cleared.account.snapshot(), actor.clone());
+        let may_read = move |view: &View, consumer: &str| {
+            view.engine.authorize_consumer(&actor, model::Role::Reader, &snapshot, consumer).is_ok()
+        };
+        Ok(Detail { history, ..crate::blocking(move || view.detail(at, |consumer| may_read(&view, consumer))).await? })
     }
 }

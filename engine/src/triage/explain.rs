@@ -19,6 +19,7 @@ use crate::{
     aws::Metric,
     clock,
     logs::{Source, Span, merge},
+    payload::Masks,
 };
 
 /// For each consumer: about 300 MB of events.
@@ -211,14 +212,49 @@ impl View {
                 }
                 for source in sources.into_iter().filter(|_| !theirs.is_empty()) {
                     if let Err(error) = self.explain_from(&mut explanation, &mut clues, queue, &source, &theirs).await {
-                        explanation.failed |= error.kind != ErrorKind::NotFound;
+                        explanation.failed |= !matches!(error.kind, ErrorKind::NotFound | ErrorKind::Forbidden);
                         explanation.gaps.push(format!("The logs of {} could not be read. {error}", source.name()));
                     }
                     explanation.sources.push(source);
                 }
             }
         }
-        Explanation { made_at: Some(clock::millis()), ..explanation }
+        let view = self.clone();
+        Explanation {
+            made_at: Some(clock::millis()),
+            ..crate::blocking(move || view.without_secrets(explanation)).await
+        }
+    }
+
+    /// Blocks. An error may quote a masked value bare, so each title loses the masked values of its messages.
+    fn without_secrets(&self, mut explanation: Explanation) -> Explanation {
+        let masks = &self.engine.masks;
+        let quoted = |at: usize, message| {
+            let cause = explanation.findings[at].cause;
+            Some(
+                masks
+                    .secrets(&message)
+                    .into_iter()
+                    .filter(|secret| explanation.causes[cause as usize].title.contains(secret))
+                    .map(|secret| (cause, secret))
+                    .collect_vec(),
+            )
+        };
+        let Ok(quoted) = self.visit(&(0..if masks.is_empty() { 0 } else { self.rows().len() }).collect_vec(), quoted)
+        else {
+            return Explanation::without_logs(self.rows());
+        };
+        let secrets = quoted.into_iter().flatten().unique().into_group_map();
+        let retitle = |(cause, secrets): (u32, Vec<String>)| {
+            (cause, Arc::new(explanation.causes[cause as usize].retitled(|title| Masks::without(&secrets, title))))
+        };
+        let retitled: HashMap<u32, Arc<CauseKey>> = secrets.into_iter().map(retitle).collect();
+        for at in 0..explanation.findings.len() {
+            if let Some(cause) = retitled.get(&explanation.findings[at].cause) {
+                explanation.findings[at].cause = explanation.finding(cause, Evidence::None).cause;
+            }
+        }
+        explanation
     }
 
     async fn explain_from(
@@ -229,6 +265,12 @@ impl View {
         source: &Source,
         rows: &[usize],
     ) -> Result<()> {
+        self.engine.authorize_consumer(
+            &model::Actor::nixie(),
+            model::Role::Reader,
+            &self.cleared.account.snapshot(),
+            source.name(),
+        )?;
         let windows = rows
             .iter()
             .map(|at| (*at, window(&self.rows()[*at], queue, source, self.reading.started_at)))

@@ -28,7 +28,7 @@ impl View {
         let everything = (0..self.rows().len()).collect_vec();
         for (written, suspect) in query.suspects().filter(|_| !everything.is_empty()) {
             let exists = match suspect {
-                Suspect::Cause(id) => self.explanation.causes.iter().any(|cause| cause.id == id),
+                Suspect::Fact(has) => everything.iter().any(|at| has(&self.facts(*at))),
                 Suspect::Field(field) => {
                     let has = |rows: &[usize]| {
                         self.visit_content(rows, |_, content| content.values(field).pop().map(drop))

@@ -37,6 +37,8 @@ pub(crate) struct Row {
     pub source: Option<Arc<str>>,
     pub shape: Arc<str>,
     pub body_hash: u128,
+    /// A hash of its true group, which masks may hide.
+    pub lane: u64,
     pub stated: Option<Arc<CauseKey>>,
     /// It has no envelope.
     bare: bool,
@@ -94,7 +96,9 @@ fn index(db: &Db, masks: &Masks, copies: &[i64], keepers: &[(i64, i64)]) -> Resu
         })
     };
     copies::visit(db, copies, |at, stored| {
-        let (body_hash, message) = (hash(stored.body()?), masks.message(stored.message()?));
+        let original = stored.message()?;
+        let (body_hash, lane) = (hash(&original.body), original.group.as_deref().map_or(0, hash) as u64);
+        let message = masks.message(original);
         let decoded = decode(&message.body);
         Ok(Some(Row {
             copy: copies[at],
@@ -107,6 +111,7 @@ fn index(db: &Db, masks: &Masks, copies: &[i64], keepers: &[(i64, i64)]) -> Resu
             source: message.source.as_deref().map(intern),
             shape: intern(&shape(&decoded.payload)),
             body_hash,
+            lane,
             stated: stated_fault(&message, &decoded)
                 .map(|(fault, _)| Arc::new(CauseKey::of_fault(fault.kind.as_deref(), &describe(&fault)))),
             bare: decoded.envelopes.is_empty(),
@@ -246,6 +251,12 @@ impl View {
 
     pub fn find(&self, id: &str) -> Option<usize> {
         self.present().rev().find(|at| self.rows()[*at].id.eq_ignore_ascii_case(id))
+    }
+
+    /// The title of its cause, unless there is no evidence for one.
+    pub fn known_cause(&self, at: usize) -> Option<&str> {
+        let finding = self.explanation.findings[at];
+        (finding.evidence != model::Evidence::None).then(|| &*self.explanation.causes[finding.cause as usize].title)
     }
 
     pub fn facts(&self, at: usize) -> Facts<'_> {

@@ -279,7 +279,7 @@ fn a_negated_typo_never_widens_a_selection() {
     rig(async |rig| {
         rig.fill("orders", 5, 0);
         rig.scan("orders-dlq").await;
-        for query in ["-$.m=1", "-cause:0000", "-attr.tenant=x", " "] {
+        for query in ["-$.m=1", "-cause:0000", "-source:ordres", "-attr.tenant=x", " "] {
             assert_eq!(
                 rig.engine
                     .preview(&operator(), request(Kind::Delete, "orders-dlq", matching(query)))

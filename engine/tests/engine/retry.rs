@@ -166,6 +166,23 @@ fn each_kind_of_dlq_is_replayed_to_the_one_consumer_that_missed_it() {
 }
 
 #[test]
+fn a_message_cannot_name_a_target_beyond_its_operators_grant() {
+    rig(async |rig| {
+        rig.sandbox.world().create_queue("payouts", &[]);
+        rig.sandbox.world().send("orders-dlq", Content::new("x").with("TARGET_ARN", "String", queue_arn("payouts")));
+        let mut narrow = operator();
+        narrow.grants[0].queues = "orders*".into();
+        let job = rig
+            .wait(
+                &rig.start(&rig.engine.preview(&narrow, request(Kind::Redrive, "orders-dlq", All)).await.unwrap())
+                    .await,
+            )
+            .await;
+        assert_eq!((job.counts.failed, rig.depth("payouts").0), (1, 0));
+    });
+}
+
+#[test]
 fn export_then_import_is_exact_and_in_order_although_bodies_repeat() {
     for format in [Format::Jsonl, Format::Csv] {
         rig(async |rig| {

@@ -44,22 +44,16 @@ fn totals(job: &Job) -> String {
 }
 
 impl Cli {
-    async fn show_preview(&self, job: &Job) -> Result<()> {
-        let account = self
-            .engine
-            .snapshots(&self.actor)
-            .into_iter()
-            .map(|snapshot| snapshot.account.clone())
-            .find(|account| account.name == job.account)
-            .unwrap_or_default();
+    fn show_heading(&self, job: &Job) {
+        let account = self.engine.account_label(&job.account);
         let production = if account.production { format!(", PRODUCTION ({})", account.name) } else { String::new() };
-        say(format!(
-            "{}\n  on {} in {} {}{production}",
-            job.title(),
-            job.queue,
-            account.id.unwrap_or_default(),
-            account.region.unwrap_or_default()
-        ));
+        let place =
+            [account.id, account.region].into_iter().flatten().map(|part| format!(", {part}")).collect::<String>();
+        say(format!("{}\n  on {}{place}{production}", job.title(), job.queue));
+    }
+
+    async fn show_preview(&self, job: &Job) -> Result<()> {
+        self.show_heading(job);
         for route in &job.preview.routes {
             say(format!(
                 "  {}to {}: {}",
@@ -212,7 +206,8 @@ impl Cli {
             }
             Some(Jobs::Resume { job, rate, consent }) => {
                 let job = engine.job(actor, job).await?;
-                say(format!("{}\n  {}", job.title(), totals(&job)));
+                self.show_heading(&job);
+                say(format!("  {}", totals(&job)));
                 if consent.dry_run {
                     job
                 } else if consent.yes || !job.can_resume() || agrees("Go on with it?").await? {

@@ -2,7 +2,9 @@
 
 use std::{
     io::IsTerminal,
+    os::unix::{fs::MetadataExt, process::CommandExt},
     path::{Path, PathBuf},
+    process::Command,
     time::Duration,
 };
 
@@ -29,6 +31,23 @@ pub fn data_dir(args: &Args, config: &Config) -> Result<PathBuf> {
     dir.ok_or_else(|| {
         ErrorKind::Invalid.error("There is no home directory to keep the store in.", "Name a place with --data-dir.")
     })
+}
+
+/// Files that root made in the service's store would lock the service out, so root runs the command as its owner.
+pub fn run_as_owner(data_dir: &Path) -> Result<()> {
+    let is_root = std::fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0);
+    let Some(owner) = std::fs::metadata(data_dir).ok().filter(|dir| is_root && dir.uid() != 0) else { return Ok(()) };
+    let mut again = Command::new("/proc/self/exe");
+    let error = again
+        .arg0("nixie")
+        .args(std::env::args_os().skip(1))
+        .env("NIXIE_DATA_DIR", data_dir)
+        .env("HOME", data_dir)
+        .uid(owner.uid())
+        .gid(owner.gid())
+        .exec();
+    Err(ErrorKind::Store
+        .error(format!("Could not run as the owner of {}: {error}.", data_dir.display()), "Run Nixie as that user."))
 }
 
 /// Only Nixie's own events are ever logged: the SDK's would include payloads.

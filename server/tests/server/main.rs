@@ -4,6 +4,7 @@ mod alerts;
 mod api;
 mod cli;
 mod crashes;
+mod docs;
 mod faults;
 mod guard;
 mod roles;

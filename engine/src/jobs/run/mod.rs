@@ -124,7 +124,7 @@ pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<
         journal: Journal::open(db.clone(), id, job.kind, request.sweeps()),
         sweep: None,
         shelf: Some(Shelf::new(db.clone(), id, request.sweeps(), end)),
-        router: Router::new(engine, &cleared, request).await?,
+        router: Router::new(engine, &cleared, request, &job.preview).await?,
         editor: Editor::new(&request.edits)?,
         targets: HashMap::new(),
         priors: engine.priors(&cleared.key, id, job.kind).await?,

@@ -187,7 +187,8 @@ impl Runner<'_> {
                 }
             }
             Err(reason) => {
-                self.fail(work.item, reason, work.unsure);
+                let secrets = self.engine.masks.secrets(&work.outgoing.message);
+                self.fail(work.item, crate::payload::Masks::without(&secrets, &reason), work.unsure);
                 let Some(lane) = &work.lane else { return };
                 self.lanes.stop(lane);
                 for behind in self.lanes.clear(lane) {

@@ -47,6 +47,8 @@ CREATE TABLE items (
     new_id TEXT,
     maybe_duplicated INTEGER NOT NULL DEFAULT 0,
     detail TEXT,
+    -- Why it had failed, to show beside the new error if it comes back.
+    cause TEXT,
     fate TEXT,
     at INTEGER,
     PRIMARY KEY (job, seq)

@@ -164,6 +164,11 @@ pub async fn invocations(
     Query(words): Query<Words>,
     Query(paging): Query<Paging>,
 ) -> Answer<Paged<Invocation>> {
+    if paging.rows()?.end > 5001 {
+        return Err(model::ErrorKind::Invalid
+            .error("Only the newest 5,000 invocations can be paged through.", "Narrow them with `since` or `q`.")
+            .into());
+    }
     let query = LogQuery {
         since: since.since.unwrap_or(3600).into(),
         text: words.q.unwrap_or_default(),
