@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::{Actor, Address, ErrorKind, Queue, Result, Role, short_name};
+use model::{Actor, Address, ErrorKind, Place, Queue, Result, Role, short_name};
 
 use crate::{Engine, account::Account, config::matches};
 
@@ -13,6 +13,13 @@ pub(crate) struct Cleared {
     pub queue: Arc<Queue>,
     /// Endpoint and ARN: what the store knows the queue by.
     pub key: String,
+}
+
+impl Cleared {
+    /// Whatever could touch the same messages takes turns under this lock.
+    pub fn lock_name(&self, place: Place) -> String {
+        if place == Place::Queue { self.key.clone() } else { format!("{} {place}", self.key) }
+    }
 }
 
 impl Engine {

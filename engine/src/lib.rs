@@ -62,6 +62,9 @@ impl Engine {
     ///
     /// With `sdk`, every account uses those settings, and the environment and `~/.aws` are never read.
     pub fn open(config: Config, data_dir: &Path, sdk: Option<SdkConfig>) -> Result<Self> {
+        if sdk.is_none() {
+            aws::load_certificates_ahead();
+        }
         let accounts = config.accounts().into_iter().map(|a| Arc::new(account::Account::new(a, &config, sdk.clone())));
         Ok(Self(Arc::new(State {
             store: store::Store::open(data_dir)?,

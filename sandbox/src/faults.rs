@@ -22,6 +22,10 @@ pub struct Faults {
     /// One entry of a batch fails inside HTTP 200.
     pub entry_failure: f64,
     pub empty_receive: f64,
+    /// A standard queue hands out fewer messages than were asked for, although it has more.
+    pub short_receive: f64,
+    /// A call is refused as if the credentials had just expired.
+    pub expired_token: f64,
     /// A standard queue hands out a message that is in flight, which makes its earlier handle stale.
     pub duplicate_delivery: f64,
     /// Defaults to SQS's 120,000.

@@ -97,6 +97,11 @@ pub(crate) fn handle(world: &mut World, action: &str, parts: &Parts, body: &[u8]
                     world.functions.get_mut(&name).ok_or_else(missing)?.handled.extend(keeps_ledger.then_some(event));
                     return ok(Value::Null);
                 }
+                Verdict::Throw(..)
+                    if world.triggers.iter().any(|trigger| trigger.function == name && trigger.partial_responses) =>
+                {
+                    return ok(json!({"batchItemFailures": [{"itemIdentifier": "1"}]}));
+                }
                 Verdict::Throw(kind, message) => (kind, message),
                 _ => ("Runtime.ExitError".into(), "The runtime exited.".into()),
             };

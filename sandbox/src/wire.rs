@@ -31,6 +31,7 @@ pub(crate) fn refuse(code: &str, message: impl Into<String>) -> Refused {
     let status = match code {
         "InternalError" => 500,
         "ResourceNotFoundException" => 404,
+        "PurgeQueueInProgress" => 403,
         _ if code.starts_with("AccessDenied") || code.contains("Token") => 403,
         _ => 400,
     };
@@ -100,6 +101,7 @@ async fn handle(sandbox: &Sandbox, parts: &Parts, body: &[u8]) -> Response {
         *world.calls.entry(action.clone()).or_default() += 1;
         let scripted = world.faults.errors.get(&action).or(world.faults.errors.get("*")).cloned();
         let code = scripted
+            .or_else(|| world.chance(world.faults.expired_token).then(|| "ExpiredToken".into()))
             .or_else(|| world.chance(world.faults.throttle).then(|| "ThrottlingException".into()))
             .or_else(|| world.chance(world.faults.server_error).then(|| "InternalError".into()));
         let there = Duration::from_millis(world.faults.latency_ms);

@@ -37,6 +37,17 @@ fn merge(snapshot: &mut Snapshot, mut queue: Queue) {
     snapshot.queues.insert(queue.name.clone(), Arc::new(queue));
 }
 
+/// Enters a DLQ's source without reading it, which a scan or a delete never needs. SQS keeps the two in one account.
+fn note_source(snapshot: &mut Snapshot, url: String, dlq_arn: &str) {
+    let name = short_name(&url).to_owned();
+    let arn = format!("{}:{name}", dlq_arn.rsplit_once(':').unwrap_or_default().0);
+    let redrive_policy = Some(model::RedrivePolicy { dlq_arn: dlq_arn.into(), max_receives: 0 });
+    snapshot
+        .queues
+        .entry(name.clone())
+        .or_insert_with(|| Arc::new(Queue { name, url, arn, redrive_policy, ..Queue::default() }));
+}
+
 impl Account {
     pub async fn list(&self) -> Result<()> {
         let urls = async { self.aws().await?.list_queues().await }.await;
@@ -234,7 +245,7 @@ impl Account {
         self.update(|snapshot| merge(snapshot, queue));
         let sources = async {
             match sources {
-                Ok(urls) => self.read(urls).await,
+                Ok(urls) => self.rewire(|snapshot| urls.into_iter().for_each(|url| note_source(snapshot, url, &arn))),
                 // Not every policy or emulator has that call. Every queue's redrive policy gives the same answer.
                 Err(_) => {
                     let _ = self.list().await;
@@ -254,7 +265,9 @@ impl Account {
         let snapshot = self.snapshot();
         let (Ok(aws), None) = (self.aws().await, snapshot.wired_at) else { return };
         let queues: Vec<_> = queues.iter().filter_map(|name| snapshot.queues.get(name)).collect();
-        self.read_tags(queues.iter().map(|queue| queue.url.clone()).collect()).await;
+        let urls: Vec<String> = queues.iter().map(|queue| queue.url.clone()).collect();
+        self.read(urls.clone()).await;
+        self.read_tags(urls).await;
         let triggers =
             snapshot.triggers.iter().filter(|trigger| queues.iter().any(|queue| queue.arn == trigger.queue_arn));
         let arns: Vec<String> = triggers.map(|trigger| trigger.function_arn.clone()).unique().collect();

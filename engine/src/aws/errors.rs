@@ -30,6 +30,8 @@ fn answered(action: &str, resource: &str, status: u16, code: &str, message: &str
     if has(&["throttl", "toomanyrequests", "overlimit", "limitexceeded"]) || status == 429 {
         Throttled
             .error(format!("AWS is throttling {action} on {resource}."), "Try again in a moment, or at a lower rate.")
+    } else if has(&["purgequeueinprogress"]) {
+        Refused.error(format!("{resource} was purged less than a minute ago."), "Wait a minute.")
     } else if has(&["expiredtoken", "requestexpired"]) {
         Credentials
             .error("The AWS credentials have expired.", "Renew them, for example with `aws sso login`, and try again.")

@@ -129,13 +129,18 @@ impl Aws {
         let request =
             self.lambda().invoke().function_name(arn).payload(Blob::new(event)).customize().config_override(once);
         let answer = self.note("lambda:InvokeFunction", function_name(arn), request.send().boxed().await)?;
-        let Some(kind) = answer.function_error else { return Ok(Ok(())) };
-        let error: serde_json::Value =
+        let reply: serde_json::Value =
             answer.payload.and_then(|p| serde_json::from_slice(p.as_ref()).ok()).unwrap_or_default();
-        Ok(Err(format!(
-            "{}: {}",
-            error["errorType"].as_str().unwrap_or(&kind),
-            error["errorMessage"].as_str().unwrap_or_default()
-        )))
+        Ok(match answer.function_error {
+            Some(kind) => Err(format!(
+                "{}: {}",
+                reply["errorType"].as_str().unwrap_or(&kind),
+                reply["errorMessage"].as_str().unwrap_or_default()
+            )),
+            None if reply["batchItemFailures"].as_array().is_some_and(|failed| !failed.is_empty()) => {
+                Err("batchItemFailures: the function listed it as failed".into())
+            }
+            None => Ok(()),
+        })
     }
 }

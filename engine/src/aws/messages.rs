@@ -37,8 +37,9 @@ fn by_entry<T: Clone>(
     let mut results =
         vec![Err(Refusal { reason: "SQS's answer left this entry out".into(), passing: true, unsure: true }); count];
     let failed = failed.into_iter().map(|entry| {
+        let passing = !entry.sender_fault || entry.code.contains("Throttl");
         let reason = format!("{}: {}", entry.code, entry.message.unwrap_or_default());
-        (entry.id, Err(Refusal { reason, passing: !entry.sender_fault, unsure: false }))
+        (entry.id, Err(Refusal { reason, passing, unsure: false }))
     });
     for (id, result) in done.map(|(id, value)| (id, Ok(value))).chain(failed) {
         if let Some(slot) = id.parse().ok().and_then(|at: usize| results.get_mut(at)) {

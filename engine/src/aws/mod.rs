@@ -59,12 +59,19 @@ fn timeouts(seconds: u64) -> TimeoutConfig {
         .build()
 }
 
+const TLS: tls::Provider = tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring);
+
+/// Reading the system's certificates takes as long as a call to AWS, so it starts while the store is opened.
+pub(crate) fn load_certificates_ahead() {
+    std::thread::spawn(|| Connector::builder().tls_provider(TLS).build());
+}
+
 /// The standard chain, narrowed by what the account's configuration sets.
 async fn load(account: &config::Account) -> SdkConfig {
     let http = aws_smithy_http_client::Builder::new().build_with_connector_fn(|settings, components| {
         let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
         connector.set_connector_settings(settings.cloned()).set_sleep_impl(components.and_then(|c| c.sleep_impl()));
-        connector.tls_provider(tls::Provider::Rustls(tls::rustls_provider::CryptoMode::Ring)).build()
+        connector.tls_provider(TLS).build()
     });
     let mut loader = aws_config::defaults(BehaviorVersion::latest()).http_client(http).timeout_config(timeouts(8));
     if let Some(profile) = &account.profile {

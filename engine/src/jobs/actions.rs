@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use model::{
-    Actor, Address, ErrorKind, Job, JobState, Kind, MoveTask, Request, Result, Role, Trigger, TriggerChange, words,
+    Actor, Address, ErrorKind, Job, JobState, Kind, MoveTask, Place, Request, Result, Role, Trigger, TriggerChange,
+    words,
 };
 use rusqlite::params;
 
@@ -184,6 +185,14 @@ impl Engine {
 
     /// Removes payloads from both files, and rewrites them so that no free page or log keeps the bytes.
     async fn erase(&self, job: &Job, cleared: &Cleared) -> Result<()> {
+        // A running job reads ahead, and would send what is erased under it.
+        let mut locks = Vec::new();
+        for place in [Place::Queue, Place::Custody, Place::Archive] {
+            let lock = self.wait_for_lock(&cleared.lock_name(place), async {}, self.cancelled(job.id)).await?;
+            locks.push(lock.ok_or_else(|| {
+                ErrorKind::Conflict.error("It was stopped while it waited for another job.", "Nothing was erased.")
+            })?);
+        }
         let (id, key, now) = (job.id.0, cleared.key.clone(), clock::millis());
         self.store.durable.write(move |db| {
             let gone = "UPDATE items AS own SET state = 'not_found' WHERE job = ? AND state = 'waiting' AND NOT EXISTS (

@@ -133,6 +133,8 @@ impl Engine {
         let (engine, author, now) = (self.clone(), actor.name.clone(), clock::millis());
         let started = self.store.durable.write(move |db| {
             let twins = "SELECT other.id, other.state FROM jobs AS other, jobs AS own WHERE own.id = ?1 AND other.queue_key = own.queue_key AND other.fingerprint = own.fingerprint
+                AND (other.preview ->> 'drains' OR own.preview ->> 'drains' OR NOT EXISTS (
+                    SELECT message_id FROM items WHERE job = own.id EXCEPT SELECT message_id FROM items WHERE job = other.id))
                 AND (other.state = 'running' OR (other.state IN ('finished', 'trying') AND other.ended_at > own.created_at)) ORDER BY other.id DESC";
             let twin = db.query_row(twins, [id.0], |row| Ok((JobId(row.get(0)?), row.get::<_, String>(1)?))).optional()?;
             if let Some((twin, _)) = twin.filter(|(twin, state)| state != "running" || (*twin != id && engine.store.is_locked(&lock_name(*twin)))) {
@@ -166,13 +168,11 @@ impl Engine {
         };
         let mut request = job.request;
         request.rate = rate.or(request.rate);
-        // An interrupted sample is still a sample. One that was sent in full gives way to the rest.
-        let (sample, size) = (request.try_first.is_some(), job.preview.sample as i64);
+        // A sample that was cut short, or could not be sent, is still a sample. One that went out gives way to the rest.
+        if matches!(job.state, JobState::Trying | JobState::Paused) && job.counts.done > 0 {
+            request.try_first = None;
+        }
         self.store.durable.write(move |db| {
-            let unsent = "SELECT count(*) FROM items WHERE job = ? AND seq < ? AND state NOT IN ('done', 'failed', 'not_found')";
-            if sample && db.query_row(unsent, [id.0, size], |row| row.get::<_, i64>(0))? == 0 {
-                request.try_first = None;
-            }
             db.execute("UPDATE items SET state = 'waiting' WHERE job = ? AND state IN ('failed', 'not_found')", [id.0])?;
             db.execute("UPDATE items SET detail = NULL WHERE job = ? AND state != 'done'", [id.0])?;
             let update = "UPDATE jobs SET state = 'running', request = ?, counts = ?, cancelling = 0, status = NULL, error = NULL, ended_at = NULL WHERE id = ?";
@@ -252,6 +252,9 @@ impl Engine {
                     .await?,
             ),
             JobState::Trying | JobState::Paused | JobState::Interrupted => {
+                if job.kind == Kind::MoveTask {
+                    self.cancel_move_task(actor, &job.address()).await?;
+                }
                 if let Some(_lock) = self.claim(id).await? {
                     self.record_ending(&job, &actor.name, JobState::Cancelled.into()).await?;
                 }

@@ -78,7 +78,11 @@ impl Engine {
     }
 
     /// What jobs other than `job` did that a job of this kind must not do again.
-    pub(super) async fn priors(&self, key: &str, job: JobId, kind: Kind) -> Result<HashMap<u128, Prior>> {
+    pub(super) async fn priors(&self, job: &model::Job) -> Result<HashMap<u128, Prior>> {
+        // Custody outlives SQS's retention.
+        let since =
+            if job.kind == Kind::Redrive && job.request.sweeps() { clock::millis() - STILL_RELEVANT } else { 0 };
+        let (key, kind, job) = (&job.queue_key, job.kind, job.id);
         let same_effect = match kind {
             Kind::Redrive | Kind::PutBack => {
                 "kind IN ('redrive', 'put_back') AND items.state IN ('sending', 'sent', 'done')"
@@ -100,9 +104,7 @@ impl Engine {
                 Prior { job: JobId(row.get(1)?), seq: row.get(2)?, state: word(row, 3)?, intent },
             ))
         };
-        let mut all: Vec<(u128, Prior)> = self
-            .journal_rows(select, key, if kind == Kind::Redrive { clock::millis() - STILL_RELEVANT } else { 0 }, read)
-            .await?;
+        let mut all: Vec<(u128, Prior)> = self.journal_rows(select, key, since, read).await?;
         // Where two jobs touched a message, the one that got furthest decides.
         all.sort_by_key(|(_, prior)| prior.state);
         Ok(all.into_iter().filter(|(_, prior)| prior.job != job).collect())
@@ -116,7 +118,7 @@ impl Engine {
 
     /// The copies in custody or the archive, in rising order, each with the job and item that keep it.
     pub(crate) async fn kept(&self, key: &str, place: Place) -> Result<Vec<(i64, (i64, i64))>> {
-        let select = format!("SELECT copy, job, seq {OF_QUEUE} AND place = '{place}'");
+        let select = format!("SELECT copy, job, seq {OF_QUEUE} AND place = '{place}' AND copy IS NOT NULL");
         let mut kept: Vec<_> =
             self.journal_rows(select, key, 0, |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?)))).await?;
         kept.sort_unstable();

@@ -46,7 +46,7 @@ pub(crate) enum Deletion {
     Done,
     /// There is no live hold. The message must be received again.
     Lapsed,
-    Refused(Refusal),
+    Refused(String),
     /// No delete on this queue can work.
     Impossible(Error),
 }
@@ -65,10 +65,13 @@ pub(crate) struct Holds {
     unsure_until: Mutex<Option<Instant>>,
     /// When a message that was not held already last came.
     took_at: Mutex<Instant>,
+    pub cannot_renew: Mutex<Option<Error>>,
     delete_pace: Pace,
     hide_pace: Pace,
     /// One sweep per queue. The file also tells the next sweep how long this one's holds could outlast a kill.
     lock: Lock,
+    /// Until when the holds of a sweep that was killed, or could not release, may last.
+    pub inherited_until: i64,
 }
 
 impl Holds {
@@ -79,8 +82,10 @@ impl Holds {
             held: Mutex::default(),
             unsure_until: Mutex::default(),
             took_at: Mutex::new(Instant::now()),
+            cannot_renew: Mutex::default(),
             delete_pace: Pace::default(),
             hide_pace: Pace::default(),
+            inherited_until: lock.left_time().unwrap_or(0),
             lock,
         };
         holds.leave_word(LEASE + RENEW_WITH_LEFT / 4);
@@ -88,7 +93,7 @@ impl Holds {
     }
 
     fn leave_word(&self, hidden_for: Duration) {
-        self.lock.leave_time(clock::millis() + hidden_for.as_millis() as i64);
+        self.lock.leave_time(self.inherited_until.max(clock::millis() + hidden_for.as_millis() as i64));
     }
 
     pub fn count(&self) -> usize {
@@ -110,7 +115,11 @@ impl Holds {
     /// Whether to keep polling for what a lost answer may have hidden. Any poll's answer can be lost, so the wait is
     /// bounded: two leases with nothing new.
     pub fn is_worth_waiting(&self) -> bool {
-        self.is_unsure() && self.took_at.lock().elapsed() < 2 * (LEASE + MARGIN)
+        self.is_unsure() && !self.is_stalled()
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.took_at.lock().elapsed() > 2 * (LEASE + MARGIN)
     }
 
     /// Takes hold of what a receive sent at `asked_at` returned. Gives back the messages that were not held already.
@@ -134,15 +143,15 @@ impl Holds {
         fresh
     }
 
-    /// One result for each handle, after retries of whatever may pass.
-    async fn call(&self, call: Call, handles: Vec<Arc<str>>) -> Result<Vec<EntryResult>> {
+    /// One result for each handle, after retries of whatever may pass, and the error that ended the tries, if one did.
+    async fn call(&self, call: Call, handles: Vec<Arc<str>>) -> (Vec<EntryResult>, Option<Error>) {
         let mut results: Vec<EntryResult> =
             vec![Err(Refusal { reason: String::new(), passing: true, unsure: false }); handles.len()];
-        let (mut pauses, mut unanswered) = (retry_pauses(), false);
+        let is_open = |result: &EntryResult| result.as_ref().is_err_and(|no| no.passing);
+        let mut pauses = retry_pauses();
         loop {
-            let open: Vec<usize> =
-                (0..handles.len()).filter(|at| results[*at].as_ref().is_err_and(|no| no.passing)).collect();
-            let mut failure = None;
+            let (open, mut failure): (Vec<usize>, _) =
+                ((0..handles.len()).filter(|at| is_open(&results[*at])).collect(), None);
             for chunk in open.chunks(10) {
                 let batch: Vec<_> = chunk.iter().map(|at| handles[*at].clone()).collect();
                 let answer = match call {
@@ -152,45 +161,29 @@ impl Holds {
                     }
                 };
                 match answer {
-                    Ok(answers) => {
-                        for (at, answer) in chunk.iter().zip(answers) {
-                            results[*at] = answer.map_err(|no| Refusal { unsure: no.unsure || unanswered, ..no });
-                        }
-                    }
-                    Err(error) => {
-                        unanswered |= error.kind == ErrorKind::Unanswered;
-                        // A later refusal does not undo what an unanswered try may have done.
-                        let told = Error {
-                            kind: if unanswered { ErrorKind::Unanswered } else { error.kind },
-                            ..error.clone()
-                        };
-                        if !error.kind.passes() {
-                            return Err(told);
-                        }
-                        failure = Some(told);
-                    }
+                    Ok(answers) => chunk.iter().zip(answers).for_each(|(at, answer)| results[*at] = answer),
+                    Err(error) if error.kind.passes() => failure = Some(error),
+                    Err(error) => return (results, Some(error)),
                 }
             }
-            if !results.iter().any(|result| result.as_ref().is_err_and(|no| no.passing)) {
-                return Ok(results);
-            }
-            match pauses.next() {
+            match pauses.next().filter(|_| results.iter().any(is_open)) {
                 Some(pause) => tokio::time::sleep(pause).await,
-                None => return failure.map_or(Ok(results), Err),
+                None => return (results, failure),
             }
         }
     }
 
-    /// Calls with every handle of each message. A message succeeds if one of its handles does.
-    async fn call_each(&self, call: Call, messages: &[Vec<Arc<str>>]) -> Result<Vec<EntryResult>> {
-        let mut results = self.call(call, messages.concat()).await?.into_iter();
+    /// Calls with every handle of each message, and gives one result for each message.
+    async fn call_each(&self, call: Call, messages: &[Vec<Arc<str>>]) -> (Vec<EntryResult>, Option<Error>) {
+        let (results, error) = self.call(call, messages.concat()).await;
+        let mut results = results.into_iter();
         let best = |handles: &Vec<_>| {
             let own: Vec<_> = results.by_ref().take(handles.len()).collect();
-            // A stale handle "deletes" with success, so a delete counts only if none of them failed.
+            // One working handle is enough. But a standard queue's stale one "deletes" with success, so there all must.
             let decisive = own.iter().find(|result| result.is_ok() != (call == Call::Delete && !self.queue.is_fifo()));
             decisive.or(own.first()).cloned().unwrap_or(Ok(()))
         };
-        Ok(messages.iter().map(best).collect())
+        (messages.iter().map(best).collect(), error)
     }
 
     /// Deletes under live holds only: an old handle can succeed and delete nothing.
@@ -204,15 +197,13 @@ impl Holds {
                     .filter_map(|at| Some((*at, held.get(&ids[*at]).filter(|hold| hold.is_live())?.handles.clone())))
                     .unzip()
             };
-            let results = match self.call_each(Call::Delete, &handles).await {
-                Ok(results) => results,
-                Err(error) => return ids.iter().map(|_| Deletion::Impossible(error.clone())).collect(),
-            };
+            let (results, error) = self.call_each(Call::Delete, &handles).await;
             let mut held = self.held.lock();
             open.clear();
             for ((at, handles), result) in live.into_iter().zip(handles).zip(results) {
                 let Some(hold) = held.get(&ids[at]) else { continue };
                 match result {
+                    Err(_) if let Some(error) = &error => outcomes[at] = Deletion::Impossible(error.clone()),
                     // It was delivered again meanwhile, so the handle that was used may have been stale.
                     _ if hold.handles[0] != handles[0] => open.push(at),
                     _ if hold.until <= Instant::now() => {}
@@ -220,7 +211,7 @@ impl Holds {
                         held.remove(&ids[at]);
                         outcomes[at] = Deletion::Done;
                     }
-                    Err(refusal) => outcomes[at] = Deletion::Refused(refusal),
+                    Err(refusal) => outcomes[at] = Deletion::Refused(refusal.reason),
                 }
             }
         }
@@ -234,9 +225,10 @@ impl Holds {
         let releases =
             stream::iter(batches).map(|batch| async move { self.call_each(Call::Hide(Duration::ZERO), &batch).await });
         let (mut releases, mut stuck) = (releases.buffer_unordered(128), 0);
-        while let Some(results) = releases.next().await {
+        while let Some((results, error)) = releases.next().await {
+            error.map_or(Ok(()), Err)?;
             // A refused handle means that the message is no longer hidden by it.
-            stuck += results?.iter().filter(|result| result.as_ref().is_err_and(|no| no.passing)).count();
+            stuck += results.iter().filter(|result| result.as_ref().is_err_and(|no| no.passing)).count();
         }
         Ok(stuck)
     }
@@ -270,7 +262,10 @@ impl Holds {
                 ids.into_iter().filter_map(|id| held.get(&id).map(|hold| (id, hold.handles.clone()))).unzip()
             };
             let until = Instant::now() + LEASE;
-            let results = self.call_each(Call::Hide(LEASE), &handles).await.unwrap_or_default();
+            let (results, error) = self.call_each(Call::Hide(LEASE), &handles).await;
+            if let Some(error) = error.filter(|error| !error.kind.passes()) {
+                *self.cannot_renew.lock() = Some(error);
+            }
             let mut held = self.held.lock();
             for (id, _) in ids.iter().zip(results).filter(|(_, result)| result.is_ok()) {
                 held.entry(id.clone()).and_modify(|hold| hold.until = until);

@@ -59,8 +59,6 @@ pub(crate) struct Sweep {
     news_at: Instant,
     failing_since: Option<Instant>,
     closed: bool,
-    /// A killed sweep's holds may last until then.
-    inherited_until: i64,
     at_start: Depth,
     seen: HashSet<u64>,
     group_sizes: HashMap<u64, u32>,
@@ -135,7 +133,7 @@ impl Sweep {
         if queue.read_at.is_none_or(|at| (clock::now() - at).num_milliseconds() > 250) {
             queue = Arc::new(aws.describe(&queue.url).await?);
         }
-        let (inherited_until, at_start) = (lock.left_time().unwrap_or(0), queue.depth);
+        let at_start = queue.depth;
         let (holds, stop_renewing) = (Arc::new(Holds::new(aws, queue, lock)), CancellationToken::new());
         let (renewing, stop) = (holds.clone(), stop_renewing.clone());
         let renewer = tokio::spawn(async move {
@@ -159,7 +157,6 @@ impl Sweep {
             news_at: Instant::now(),
             failing_since: None,
             closed: false,
-            inherited_until,
             at_start,
             seen: HashSet::new(),
             group_sizes: HashMap::new(),
@@ -184,7 +181,7 @@ impl Sweep {
         match self.empty_rounds {
             0 | 1 => None,
             _ if self.holds.is_worth_waiting() => Some("messages hidden by an answer that AWS lost"),
-            _ if self.is_short() && self.inherited_until > clock::millis() => {
+            _ if self.is_short() && self.holds.inherited_until > clock::millis() => {
                 Some("messages that an interrupted sweep still hides")
             }
             _ => None,
@@ -249,6 +246,7 @@ impl Sweep {
             return Ok(Swept::Quiet);
         }
         loop {
+            self.holds.cannot_renew.lock().take().map_or(Ok(()), Err)?;
             let trickling = !self.is_short() && self.news_at.elapsed() > TRICKLE && !self.holds.is_worth_waiting();
             if !self.closed && ((!self.draining && !trickling) || self.polls.is_empty()) {
                 self.start_polls();
@@ -266,7 +264,7 @@ impl Sweep {
                     return Ok(Swept::Messages(poll.fresh));
                 }
                 // Only what is held already: a lapsed lease or a duplicate delivery. That is not an empty queue.
-                Ok(poll) if poll.received == 10 => self.failing_since = None,
+                Ok(poll) if poll.received == 10 && !self.holds.is_stalled() => self.failing_since = None,
                 Ok(_) => {
                     (self.failing_since, self.draining, self.width) = (None, true, self.width.saturating_sub(1));
                     if self.polls.is_empty() {

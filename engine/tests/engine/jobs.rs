@@ -241,9 +241,17 @@ fn a_purge_and_a_move_task_are_jobs_on_the_audit_trail() {
 
         rig.run(Request::new(Kind::Purge, &"orders-dlq".into())).await;
         assert_eq!(rig.depth("orders-dlq").0, 0);
+        assert!(
+            rig.run(Request::new(Kind::Purge, &"orders-dlq".into()))
+                .await
+                .error
+                .unwrap()
+                .message
+                .contains("less than a minute ago")
+        );
         rig.sandbox.world().send("orders-dlq", Content::new("stray"));
         assert!(rig.run(task).await.error.unwrap().message.contains("CouldNotDetermineMessageSource"));
-        let trail = rig.engine.audit_trail(&operator(), "operator purge", 0, 10).await.unwrap();
+        let trail = rig.engine.audit_trail(&operator(), "operator purge", 2, 10).await.unwrap();
         assert_eq!(
             trail.iter().map(|entry| &*entry.result).collect::<Vec<_>>(),
             ["finished.", "started. Purge orders-dlq"]
@@ -302,5 +310,65 @@ fn a_fifo_quota_is_left_with_room_for_producers() {
         assert_eq!(rig.run(request(Kind::Redrive, "orders-dlq.fifo", All)).await.counts.done, 12_000);
         let calls_a_second = rig.sandbox.world().calls["SendMessageBatch"] as i64 * 1000 / (sandbox::now() - started);
         assert!((20..75).contains(&calls_a_second), "{calls_a_second}");
+    });
+}
+
+#[test]
+fn a_delete_that_fails_on_a_retry_keeps_every_copy() {
+    rig(async |rig| {
+        rig.fill("orders", 10, 0);
+        rig.sandbox.world().faults.entry_failure = 0.5;
+        let job = rig.start(&rig.preview(request(Kind::Delete, "orders-dlq", All)).await).await;
+        while rig.depth("orders-dlq").0 == 10 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        rig.sandbox.world().faults.errors.insert("DeleteMessageBatch".into(), "ExpiredToken".into());
+        assert_eq!(rig.wait(&job).await.counts.done as usize, 10 - rig.depth("orders-dlq").0);
+        assert_eq!(rig.list("orders-dlq", Place::Archive, "").await.total, 10);
+    });
+}
+
+#[test]
+fn the_same_words_over_more_messages_are_another_job() {
+    rig(async |rig| {
+        let from_custody = Request { from: Place::Custody, ..slow(Kind::Redrive) };
+        rig.fill("orders", 200, 0);
+        rig.run(request(Kind::Take, "orders-dlq", All)).await;
+        let first = rig.start(&rig.preview(from_custody.clone()).await).await;
+        rig.fill("orders", 5, 0);
+        rig.run(request(Kind::Take, "orders-dlq", All)).await;
+        assert_ne!(rig.run(from_custody).await.id, first.id);
+        assert_eq!(rig.depth("orders").0, 205);
+    });
+}
+
+#[test]
+fn a_job_stopped_for_weeks_resumes_from_custody_and_an_erase_waits_for_it() {
+    rig(async |rig| {
+        rig.fill("orders", 100, 0);
+        rig.run(request(Kind::Take, "orders-dlq", All)).await;
+        let job = rig.start(&rig.preview(Request { from: Place::Custody, ..slow(Kind::Redrive) }).await).await;
+        rig.engine.cancel(&operator(), job.id).await.unwrap();
+        rig.wait(&job).await;
+        sleep(20 * 86_400).await;
+        rig.engine.tidy().await.unwrap();
+        let erase = rig
+            .preview(Request { from: Place::Custody, ..request(Kind::Erase, "orders-dlq", matching("$.n=99")) })
+            .await;
+        rig.engine.resume(&operator(), job.id, None).await.unwrap();
+        sleep(1).await;
+        assert_eq!(
+            (rig.wait(&rig.start(&erase).await).await.counts.not_found, rig.wait(&job).await.counts.done),
+            (1, 100)
+        );
+    });
+}
+
+#[test]
+fn a_sweep_that_cannot_renew_its_holds_stops() {
+    rig(async |rig| {
+        rig.fill("orders", 1000, 0);
+        rig.sandbox.world().faults.errors.insert("ChangeMessageVisibilityBatch".into(), "AccessDenied".into());
+        assert!(rig.run(slow(Kind::Redrive)).await.error.unwrap().message.contains("sqs:ChangeMessageVisibility"));
     });
 }

@@ -256,3 +256,27 @@ fn a_trigger_is_paused_and_capped_with_its_earlier_value_on_record() {
         assert!(rig.sandbox.world().triggers[0].disabled);
     });
 }
+
+#[test]
+fn a_sample_that_could_not_be_sent_is_still_a_sample() {
+    rig(async |rig| {
+        rig.fill("orders", 30, 0);
+        rig.scan("orders-dlq").await;
+        rig.sandbox.world().faults.errors.insert("SendMessageBatch".into(), "AccessDenied".into());
+        let job = rig.run(Request { try_first: Some(5), ..request(Kind::Redrive, "orders-dlq", All) }).await;
+        rig.sandbox.world().faults.errors.clear();
+        assert_eq!((rig.resume(&job).await.state, rig.depth("orders").0), (JobState::Trying, 5));
+    });
+}
+
+#[test]
+fn a_function_that_lists_the_message_as_failed_has_not_processed_it() {
+    rig(async |rig| {
+        consume(&rig, Logs::Nothing, false);
+        rig.sandbox.world().triggers[0].partial_responses = true;
+        rig.fill("orders", 1, 0);
+        let job =
+            rig.run(Request { to: Some(function_arn("charge")), ..request(Kind::Redrive, "orders-dlq", All) }).await;
+        assert_eq!((job.counts.failed, rig.depth("orders-dlq")), (1, (1, 0)));
+    });
+}

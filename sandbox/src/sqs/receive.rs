@@ -62,6 +62,8 @@ pub(super) async fn long_poll(sandbox: &Sandbox, request: &Request) -> Answer {
                 return Err(refuse("OverLimit", "Too many messages are in flight."));
             }
             let visibility = request.visibility_timeout.unwrap_or(queue.number("VisibilityTimeout"));
+            let is_short = !name.ends_with(".fifo") && world.chance(world.faults.short_receive);
+            let most = if is_short { world.rng.usize(1..=most) } else { most };
             let received =
                 if blind || room == 0 { Vec::new() } else { world.receive(name, most.min(room), visibility) };
             if !received.is_empty() {

@@ -19,7 +19,7 @@ impl Runner<'_> {
                 Some((seq, Mark::Wanted)) => seq,
                 // Standard queues repeat messages, even deleted ones.
                 Some((seq, mark @ (Mark::Undeleted | Mark::MaybeDeleted | Mark::Done))) => {
-                    self.counts.done -= u64::from(mark == Mark::Done);
+                    self.counts.done = self.counts.done.saturating_sub(u64::from(mark == Mark::Done));
                     self.set_mark(key, seq, Mark::Busy);
                     self.to_delete.push_back((seq, message.id.into()));
                     continue;
@@ -143,6 +143,10 @@ impl Runner<'_> {
         if !self.editor.is_empty() {
             work.outgoing.message =
                 Arc::new(self.editor.apply(&original).map_err(|why| format!("It cannot be edited: {why}."))?);
+        }
+        if target.queue.is_none() {
+            // The source decides the event's shape, and a restored message no longer states it.
+            Arc::make_mut(&mut work.outgoing.message).source = self.router.source_of(&original).cloned();
         }
         if let Some(queue) = &target.queue {
             misfit(&work.outgoing.message, queue, request.group.as_ref()).map_or(Ok(()), Err)?;

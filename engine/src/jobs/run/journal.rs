@@ -86,7 +86,7 @@ impl Page {
                       copy: Option<i64>,
                       place: Option<Place>| {
             let upsert = "INSERT INTO items (job, seq, message_id, state, detail, copy, place, at) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-                SET state = excluded.state, detail = excluded.detail, copy = coalesce(excluded.copy, copy), place = excluded.place, at = excluded.at";
+                SET state = excluded.state, detail = excluded.detail, copy = coalesce(copy, excluded.copy), place = excluded.place, at = excluded.at";
             run(upsert, params![self.job.0, seq, &*id, <&str>::from(state), detail, copy, place.map(<&str>::from), now])
         };
         // What comes out of custody or the archive leaves it in the same commit.
@@ -100,7 +100,7 @@ impl Page {
         match entry {
             Entry::Sending { item: (seq, id), copy, target, source, deduplication_id, unsure } => {
                 let upsert = "INSERT INTO items (job, seq, message_id, state, copy, target, source, deduplication_id, maybe_duplicated, at) VALUES (?, ?, ?, 'sending', ?, ?, ?, ?, ?, ?)
-                    ON CONFLICT DO UPDATE SET state = 'sending', copy = coalesce(excluded.copy, copy), target = excluded.target, source = excluded.source,
+                    ON CONFLICT DO UPDATE SET state = 'sending', copy = coalesce(copy, excluded.copy), target = excluded.target, source = excluded.source,
                     deduplication_id = excluded.deduplication_id, maybe_duplicated = max(maybe_duplicated, excluded.maybe_duplicated), at = excluded.at";
                 run(upsert, params![self.job.0, seq, &*id, keep(copy)?, target, source, deduplication_id, unsure, now])
             }

@@ -102,11 +102,10 @@ struct Runner<'a> {
 
 pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<Ending> {
     let (request, id, db) = (&job.request, job.id, &engine.store.durable);
-    // Jobs that could touch the same messages take turns.
-    let lock_name = match request.from {
-        _ if request.sweeps() => cleared.key.clone(),
-        Place::Custody | Place::Archive => format!("{} {}", cleared.key, request.from),
-        Place::Queue => format!("send {id}"),
+    let lock_name = if request.sweeps() || request.from != Place::Queue {
+        cleared.lock_name(request.from)
+    } else {
+        format!("send {id}")
     };
     let waiting =
         async { drop(engine.set_status(id, Some("Waiting for another scan or job on this queue.".into())).await) };
@@ -127,7 +126,7 @@ pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<
         router: Router::new(engine, &cleared, request, &job.preview).await?,
         editor: Editor::new(&request.edits)?,
         targets: HashMap::new(),
-        priors: engine.priors(&cleared.key, id, job.kind).await?,
+        priors: engine.priors(job).await?,
         marks: HashMap::new(),
         awaited: 0,
         lapsed_until: Instant::now(),
@@ -310,9 +309,16 @@ impl Runner<'_> {
             Some(sweep) => sweep.finish().await,
             None => Ok(false),
         };
-        if released == Ok(true) {
-            let caveat =
-                "AWS lost an answer near the end. A message may stay hidden for up to a minute, or outlive its delete.";
+        let caveat = match released {
+            Ok(true) => Some(
+                "AWS lost an answer near the end. A message may stay hidden for up to a minute, or outlive its delete.",
+            ),
+            Err(_) if ending.error.is_some() => {
+                Some("What it held could not be released, and becomes visible by itself within a minute.")
+            }
+            _ => None,
+        };
+        if let Some(caveat) = caveat {
             ending.status = Some(ending.status.map_or(caveat.into(), |status| format!("{status} {caveat}")));
         }
         if ending.error.is_none() {

@@ -201,7 +201,7 @@ impl Runner<'_> {
 
     fn settle_delete(&mut self, item: Key, outcome: Deletion) -> Vec<Entry> {
         let key = hash(&item.1);
-        let (reason, unsure) = match outcome {
+        let reason = match outcome {
             Deletion::Done => {
                 self.set_mark(key, item.0, Mark::Done);
                 self.succeed();
@@ -210,6 +210,7 @@ impl Runner<'_> {
                 // A duplicate delivery came between the delete and now, and was passed over as busy.
                 if sweep.holds.is_live(&item.1) {
                     self.counts.done -= 1;
+                    self.set_mark(key, item.0, Mark::Busy);
                     self.to_delete.push_back(item.clone());
                 }
                 let earlier = self
@@ -227,10 +228,10 @@ impl Runner<'_> {
                 self.look_again(item, Mark::Undeleted);
                 return Vec::new();
             }
-            Deletion::Refused(refusal) => (refusal.reason, refusal.unsure),
+            Deletion::Refused(reason) => reason,
             Deletion::Impossible(error) => {
                 self.halt(error.clone());
-                (error.message, error.kind == model::ErrorKind::Unanswered)
+                error.message
             }
         };
         let sent = self.job.kind.sends();
@@ -239,8 +240,8 @@ impl Runner<'_> {
         } else {
             format!("It could not be deleted. {reason}")
         };
-        // An earlier run's delete may have worked where this one failed, so a resumed job never drops a copy.
-        self.fail(item, reason, sent || unsure || self.is_resumed);
+        // Some earlier try may have worked, so once a delete has been tried the copy is always kept.
+        self.fail(item, reason, true);
         Vec::new()
     }
 }

@@ -61,7 +61,7 @@ impl Run {
     /// Runs one request to its end as an operator would, through whatever goes wrong. Returns the jobs that took.
     fn play(&mut self, round: &Round) -> Vec<JobId> {
         let mut jobs: Vec<JobId> = Vec::new();
-        for _ in 0..40 {
+        for _ in 0..80 {
             let (crash, afresh) =
                 (self.scenario.crashes.pop(), self.scenario.starts_afresh && round.request.sweeps() && !round.bounces);
             let cancel_after = self.scenario.cancel_after.take();
@@ -86,11 +86,13 @@ impl Run {
             });
             match ended {
                 Some(Ok(job)) if job.state == JobState::Finished => return jobs,
-                Some(Err(error)) => assert!(error.kind.passes(), "{error}"),
+                Some(Err(error)) => {
+                    assert!(error.kind.passes() || error.kind == model::ErrorKind::Credentials, "{error}")
+                }
                 _ => {}
             }
         }
-        panic!("the job did not finish in 40 runs");
+        panic!("the job did not finish in 80 runs");
     }
 }
 

@@ -114,6 +114,8 @@ impl Scenario {
             lost_answer: sometimes(0.1),
             entry_failure: sometimes(0.15),
             empty_receive: sometimes(0.2),
+            short_receive: sometimes(0.7),
+            expired_token: sometimes(0.05),
             duplicate_delivery: sometimes(0.3),
             jitter_ms: sometimes(300.0) as u64,
             counter_lag_ms: sometimes(20_000.0) as i64,
@@ -260,6 +262,10 @@ impl Scenario {
                     let world = &mut *sandbox.world();
                     scenario.sources.iter().filter(|_| bounces).for_each(|source| world.bounce(source));
                     world.faults.errors.clear();
+                    // Someone renews the credentials for good in the end.
+                    if world.now - started_at > 20_000 {
+                        world.faults.expired_token = 0.0;
+                    }
                     if scenario.leases_lapse && (5_000..55_000).contains(&(world.now - started_at)) {
                         world.faults.errors.insert("ChangeMessageVisibilityBatch".into(), "InternalError".into());
                     }
