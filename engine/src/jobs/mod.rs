@@ -2,14 +2,17 @@
 
 mod actions;
 mod control;
+mod diffs;
+mod draft;
 mod filter;
 mod follow;
 mod history;
 mod preview;
 mod records;
+mod request;
 mod route;
 mod run;
 mod warnings;
 
-pub(crate) use preview::{Draft, NewItem};
+pub(crate) use draft::{Draft, NewItem};
 pub(crate) use warnings::misfit;

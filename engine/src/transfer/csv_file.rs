@@ -75,6 +75,7 @@ pub(super) fn read(head: &[u8], file: impl Read, each: &mut dyn FnMut(u64, Messa
     }
     let own = COLUMNS.iter().all(|column| names.contains(&canonical(column)));
     let (mut rows, mut row) = (reader(file, separator), csv::ByteRecord::new());
+    let mut spaced = false;
     for index in 0.. {
         if !rows.read_byte_record(&mut row).map_err(|error| bad_record(rows.position().line(), error))? {
             break;
@@ -85,9 +86,11 @@ pub(super) fn read(head: &[u8], file: impl Read, each: &mut dyn FnMut(u64, Messa
             .saturating_sub(u64::from(!head.contains(&b'\r')))
             .max(row.position().map_or(1, csv::Position::line));
         if index <= header_row {
+            // Whoever types a space after each separator of the header does so in the rows too.
+            spaced = row.len() > 1 && row.iter().skip(1).all(|cell| cell.starts_with(b" "));
             continue;
         }
-        let cells: Vec<&str> = row
+        let mut cells: Vec<&str> = row
             .iter()
             .map(str::from_utf8)
             .try_collect()
@@ -96,6 +99,16 @@ pub(super) fn read(head: &[u8], file: impl Read, each: &mut dyn FnMut(u64, Messa
             || (header.len() > 1 && cells.iter().map(|cell| cell.trim()).eq(header.iter().map(String::as_str)))
         {
             continue;
+        }
+        for cell in cells.iter_mut().skip(1).filter(|_| spaced) {
+            if cell.starts_with(" \"") {
+                return Err(bad_record(line, "a space comes before an opening quote, and CSV allows none there"));
+            }
+            *cell = cell.strip_prefix(' ').unwrap_or(cell);
+        }
+        if cells.len() == 1 && names.len() > 1 {
+            let why = "it has no separator, so it may be a footer; remove it, or end it with one if it is a message";
+            return Err(bad_record(line, why));
         }
         if cells.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
             return Err(bad_record(

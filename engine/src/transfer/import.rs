@@ -53,8 +53,11 @@ fn read_file(file: impl Read, each: Each) -> Result<String> {
         pending.set(0);
         each(line, message)
     };
-    let read =
-        if matches!(head.trim_ascii_start().first(), Some(b'{' | b'[')) { json_file::read } else { csv_file::read };
+    let read = match head.trim_ascii_start().first() {
+        None => return Err(ErrorKind::Invalid.error("The file is empty.", "Check the export that made it.")),
+        Some(b'{' | b'[') => json_file::read,
+        Some(_) => csv_file::read,
+    };
     read(&head, head.chain(text), &mut each)
 }
 
@@ -184,6 +187,7 @@ mod tests {
         assert_eq!(read(utf16).unwrap(), clean);
         let variants = [
             "\u{feff}body,group\r\n\r\n\"a,1\",g\r\n,\r\nż,h",
+            "group; body\ng; a,1\nh; ż\n",
             "Failed orders;\n\n BODY ;MessageGroupId\na,1;g\nż;h\n",
             "\u{feff}{\"body\":\"a,1\",\"group\":\"g\"}\r\n\r\n{\"Body\":\"\\u017c\",\"group\":\"h\"}",
             r#"[{"body":"a,1","group":"g"},{"MessageBody":"ż","MessageGroupId":"h"}]"#,
@@ -206,6 +210,9 @@ mod tests {
             ("body\nok\n\na,b\n", "Line 4 cannot be imported: it has 2 cells"),
             ("body\r\nok\r\n\r\na,b\r\n", "Line 4"),
             ("payload\nx", "no column headed"),
+            ("body,group\na,g\n1 row\n", "Line 3 cannot be imported: it has no separator"),
+            ("group, body\ng, \"a\"\n", "a space comes before an opening quote"),
+            (" \n", "The file is empty"),
         ];
         cases.iter().for_each(|(file, words)| assert!(read(file).unwrap_err().contains(words), "{:?}", read(file)));
         assert!(read(format!("body\n\"{}", "x".repeat(9 << 20))).unwrap_err().contains("8 MiB"));

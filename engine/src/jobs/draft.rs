@@ -1,0 +1,153 @@
+//! A request that has been checked and authorized, on its way to becoming a job.
+
+use model::{Actor, JobId, Kind, Place, Preview, Rate, Request, Result, Role, Route, words};
+use rusqlite::{Connection, params};
+
+use super::{
+    request::invalid,
+    route::{Router, is_function, same_account},
+    warnings,
+};
+use crate::{Engine, access::Cleared, clock, store::json, triage::hash};
+
+/// A job that is not yet on record.
+pub(crate) struct Draft {
+    pub cleared: Cleared,
+    pub request: Request,
+    pub preview: Preview,
+    author: String,
+}
+
+#[derive(Default)]
+pub(crate) struct NewItem<'a> {
+    pub id: &'a str,
+    pub copy: Option<i64>,
+    /// The job and item that keep it in custody or the archive.
+    pub origin: Option<(i64, i64)>,
+    pub cause: Option<&'a str>,
+}
+
+impl Draft {
+    /// Blocks.
+    pub fn insert(&self, db: &Connection) -> rusqlite::Result<JobId> {
+        let (request, cleared) = (&self.request, &self.cleared);
+        let same_effect = json(&(
+            request.kind,
+            request.from,
+            &request.selection,
+            &request.to,
+            &request.group,
+            &request.edits,
+            &request.trigger,
+            &request.function,
+        ));
+        let insert = "INSERT INTO jobs (kind, account, queue, queue_key, fingerprint, request, preview, state, author, complete, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, 'preview', ?, ?, ?)";
+        let fingerprint = format!("{:x}", hash(&same_effect));
+        let complete = !self.preview.partial && !self.preview.drains;
+        let values = params![
+            request.kind.to_string(),
+            cleared.account.name(),
+            cleared.queue.name,
+            cleared.key,
+            fingerprint,
+            json(request),
+            json(&self.preview),
+            self.author,
+            complete,
+            clock::millis()
+        ];
+        db.prepare(insert)?.insert(values).map(JobId)
+    }
+
+    /// Blocks.
+    pub fn add_item(db: &Connection, job: JobId, seq: usize, item: NewItem) -> rusqlite::Result<()> {
+        let insert = "INSERT INTO items (job, seq, message_id, state, copy, origin_job, origin_seq, cause) VALUES (?, ?, ?, 'waiting', ?, ?, ?, ?)";
+        let (origin_job, origin_seq) = item.origin.unzip();
+        db.prepare_cached(insert)?
+            .execute(params![job.0, seq as i64, item.id, item.copy, origin_job, origin_seq, item.cause])
+            .map(drop)
+    }
+
+    /// Routes and warnings, for a job whose messages are not read beforehand.
+    pub async fn survey_unread(&mut self, engine: &Engine) -> Result<()> {
+        let (cleared, request) = (&self.cleared, &self.request);
+        let targets = Router::new(engine, cleared, request, &self.preview).await?.expected_targets();
+        let (queues, snapshot) = (warnings::destinations(cleared, targets.clone()).await, cleared.account.snapshot());
+        for to in queues.values().flatten() {
+            let links = snapshot.links(&to.name);
+            self.preview.warnings.extend(warnings::about_destination(request, &cleared.queue, to, &links));
+            self.preview.warnings.extend(warnings::about_unread(&cleared.queue, to, &links));
+        }
+        let (count, how) = match request.kind == Kind::Redrive && request.to.is_none() {
+            true => (0, "each message goes to its own source"),
+            false => (self.preview.count, "the chosen destination"),
+        };
+        self.preview.routes = targets.into_iter().map(|target| Route { target, count, how: how.into() }).collect();
+        Ok(())
+    }
+}
+
+impl Engine {
+    /// Checks a request, and settles its queue, destination and defaults.
+    pub(crate) async fn draft(&self, actor: &Actor, mut request: Request) -> Result<Draft> {
+        request.from = match request.kind {
+            Kind::Restore => Place::Archive,
+            Kind::PutBack => Place::Custody,
+            Kind::Redrive | Kind::Delete | Kind::Copy | Kind::Erase => request.from,
+            _ => Place::Queue,
+        };
+        self.check_request(&request)?;
+        let cleared = self.clear_fresh(actor, Role::Operator, &request.address()).await?;
+        let mut warnings = Vec::from_iter(cleared.hazard().filter(|_| request.sweeps()));
+        if let Some(to) = &mut request.to {
+            if !is_function(to) {
+                self.authorize(actor, Role::Operator, cleared.account.name(), model::short_name(to))?;
+                *to = cleared.account.describe(to).await?.arn;
+            }
+            self.authorize_destination(actor, cleared.account.name(), &cleared.key, to)?;
+            if !same_account(to, &cleared.queue.arn) {
+                warnings.push(format!("The destination is in another account or region: {to}."));
+            }
+            if *to == cleared.queue.arn {
+                return Err(invalid(
+                    "The destination is the queue that the messages are in.",
+                    "Choose another, or restore or put back instead.",
+                ));
+            }
+        }
+        if request.sweeps() {
+            cleared.confirm_live(request.live)?;
+        }
+        let feeds_consumer =
+            matches!(request.kind, Kind::Redrive | Kind::Copy | Kind::Import | Kind::Send | Kind::MoveTask);
+        request.rate = request.rate.or(Some(if feeds_consumer { Rate::GENTLE } else { Rate::MAX }));
+        (request.account, request.queue) = (Some(cleared.account.name().into()), cleared.queue.name.clone());
+        let preview = Preview {
+            notes: self.notes(&request),
+            warnings,
+            trusts_named_targets: self.may(actor, Role::Operator, cleared.account.name(), "*"),
+            ..Preview::default()
+        };
+        Ok(Draft { cleared, request, preview, author: actor.name.clone() })
+    }
+
+    /// A function takes the role on every queue, and another account takes it on every account.
+    pub(super) fn authorize_destination(&self, actor: &Actor, account: &str, queue_key: &str, to: &str) -> Result<()> {
+        let account = if same_account(to, queue_key.rsplit(' ').next().unwrap_or_default()) { account } else { "*" };
+        self.authorize(actor, Role::Operator, account, if is_function(to) { "*" } else { model::short_name(to) })
+    }
+
+    fn notes(&self, request: &Request) -> Vec<String> {
+        let kept = words::span(self.config.keep_archive.as_secs() as i64);
+        let note = match request.kind {
+            Kind::Redrive => format!("Redriven messages get new ids. The originals stay in the archive for {kept}."),
+            Kind::Delete => format!("Deleted messages stay in the archive for {kept}, and can be restored."),
+            Kind::Restore | Kind::PutBack => "They get new ids and a new time sent. Nixie remembers where each came from.".into(),
+            Kind::Take => "This empties the DLQ of them, which silences CloudWatch alarms on it. In custody they never expire, and can be searched, redriven in order or put back.".into(),
+            Kind::Copy => "The originals stay where they are. The copies get new ids.".into(),
+            Kind::Erase => "Erasing removes these payloads from Nixie's store for good. It cannot be undone.".into(),
+            _ => return Vec::new(),
+        };
+        vec![note]
+    }
+}

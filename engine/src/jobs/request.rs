@@ -1,0 +1,120 @@
+//! What can be found wrong with a request before anything is read.
+
+use model::{Actor, Edit, Error, ErrorKind, JobId, Kind, Place, Request, Result, Selection};
+
+use crate::{
+    Engine, clock,
+    payload::{Editor, MASK, Path},
+    search::Query,
+    store::json,
+};
+
+pub(super) fn invalid(message: impl Into<String>, remedy: &str) -> Error {
+    ErrorKind::Invalid.error(message, remedy)
+}
+
+impl Engine {
+    /// Refuses a selection that is empty or has a mistake, before anything is scanned for it.
+    pub fn check_selection(selection: &Selection) -> Result<()> {
+        match selection {
+            Selection::Where(query) if Query::parse(query, clock::now())?.is_empty() => {
+                Err(invalid("The query is empty.", "To choose every message, say so."))
+            }
+            Selection::Ids(ids) if ids.is_empty() => {
+                Err(invalid("No messages are ticked.", "Tick some, or choose all that match."))
+            }
+            Selection::Ids(ids) if ids.len() > 10_000 || ids.iter().any(|id| id.len() > 100) => {
+                Err(invalid("A selection takes up to 10,000 ids of up to 100 bytes.", "Use a query."))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The request that puts back what a job removed.
+    pub async fn restoring(&self, actor: &Actor, id: JobId, selection: Selection) -> Result<Request> {
+        let job = self.job(actor, id).await?;
+        if !matches!(job.kind, Kind::Delete | Kind::Redrive | Kind::Take) {
+            return Err(invalid(
+                format!("Job {id} is a {} job, which keeps no messages.", job.kind),
+                "Only a delete, a redrive or a take into custody can be restored.",
+            ));
+        }
+        Self::check_selection(&selection)?;
+        let selection = match selection {
+            Selection::All => Selection::Where(format!("job:{id}")),
+            Selection::Where(query) => Selection::Where(format!("job:{id} {query}")),
+            ids => ids,
+        };
+        Ok(Request {
+            selection: Some(selection),
+            ..Request::new(if job.kind == Kind::Take { Kind::PutBack } else { Kind::Restore }, &job.address())
+        })
+    }
+
+    /// Whatever can be found wrong with a request without asking AWS.
+    pub fn check_request(&self, request: &Request) -> Result<()> {
+        let (kind, verb) = (request.kind, request.kind.verb());
+        let replaces = |edit: &Edit| matches!(edit, Edit::Payload(_) | Edit::Attributes(_));
+        let touches_mask = |edit: &Edit| match edit {
+            Edit::Set { path, .. } | Edit::Remove(path) => Path::parse(path).is_ok_and(|path| self.masks.covers(&path)),
+            _ => !self.masks.is_empty(),
+        };
+        match &request.selection {
+            None if kind.selects() => {
+                return Err(invalid("No messages are chosen.", "Choose all, a query, or some ids."));
+            }
+            selection => selection.iter().try_for_each(Self::check_selection)?,
+        }
+        let flaw = match () {
+            _ if kind == Kind::Erase && request.from == Place::Queue => {
+                "Only the archive and custody can be erased from; delete the messages first."
+            }
+            _ if request.from == Place::Archive && matches!(kind, Kind::Redrive | Kind::Delete) => {
+                "Archived messages can be restored, copied or erased."
+            }
+            _ if request.to.is_none() && kind == Kind::Copy => "A copy needs a destination.",
+            _ if request.to.is_some() && !matches!(kind, Kind::Redrive | Kind::Copy | Kind::MoveTask) => {
+                "This kind of job takes no destination."
+            }
+            _ if !request.edits.is_empty() && !matches!(kind, Kind::Redrive | Kind::Copy) => {
+                "Only a redrive or a copy can edit messages."
+            }
+            _ if kind == Kind::Copy && request.edits.iter().any(touches_mask) => {
+                "A copy cannot change a masked value, since Nixie could then no longer hide it where the copy quotes it."
+            }
+            _ if request.edits.len() > 20 => "A job takes up to 20 edits.",
+            _ if request.edits.iter().any(replaces)
+                && !matches!(&request.selection, Some(Selection::Ids(ids)) if ids.len() == 1) =>
+            {
+                "A whole payload can be replaced in only one message at a time."
+            }
+            _ if !self.masks.is_empty() && json(&request.edits).contains(MASK) => {
+                "The edit still has masked values, which would replace the true ones. Set or remove single paths."
+            }
+            _ if request.try_first.is_some_and(|size| !(1..=1000).contains(&size) || kind != Kind::Redrive) => {
+                "A redrive can try 1 to 1,000 messages first."
+            }
+            _ if request.delay.is_some_and(|seconds| !(0..=900).contains(&seconds)) => "A delay is 0 to 900 seconds.",
+            _ if request.group.as_ref().is_some_and(|group| {
+                group.len() > 128 || group.is_empty() || !group.bytes().all(|b| b.is_ascii_graphic())
+            }) =>
+            {
+                "A group id is 1 to 128 ASCII letters, digits or punctuation marks."
+            }
+            _ if request.reason.as_ref().is_some_and(|reason| reason.len() > 1000) => {
+                "A reason takes up to 1,000 bytes."
+            }
+            _ if kind == Kind::Take && !self.config.durable_data_dir => {
+                let remedy =
+                    "If the data directory is on a lasting disk, set durable_data_dir = true in the configuration.";
+                return Err(ErrorKind::Conflict
+                    .error("Custody would make Nixie's disk the only place that has these messages.", remedy));
+            }
+            _ => return Editor::new(&request.edits).map(drop),
+        };
+        Err(invalid(
+            flaw,
+            &format!("Nothing was changed. Correct the request to {} and try again.", verb.to_lowercase()),
+        ))
+    }
+}
