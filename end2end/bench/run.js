@@ -4,6 +4,7 @@ import { sandbox, stopAll } from "../support/processes.js";
 import { bulk, scale } from "./bulk.js";
 import { compare } from "./moving.js";
 import { pages } from "./serving.js";
+import { soak } from "./soak.js";
 
 /** @type {(count: number) => import("./moving.js").Case[]} */
 const each = (count) => [{ work: "scan", count }, { work: "redrive", count }, { work: "delete", count }];
@@ -18,6 +19,7 @@ const SUITES = {
   pages,
   bulk,
   scale,
+  soak,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : ["quick"];

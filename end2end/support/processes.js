@@ -98,7 +98,7 @@ export async function start(command, args, env, url, signal = "SIGTERM") {
   };
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (server.log += text));
   onStop(server.stop);
-  await until(() => child.exitCode !== null || fetch(url), 120);
+  await until(async () => child.exitCode !== null || Boolean(await fetch(url)), 120);
   if (child.exitCode !== null) throw new Error(`${command} exited: ${server.log}`);
   return server;
 }

@@ -44,8 +44,8 @@ pub fn millis(ms: f64) -> String {
 pub fn bytes(n: u64) -> String {
     match n {
         ..1024 => format!("{n} B"),
-        ..0x10_0000 => format!("{} KiB", n / 1024),
-        ..0x4000_0000 => format!("{:.1} MiB", n as f64 / 1_048_576.0),
+        1024..0x10_0000 => format!("{} KiB", n / 1024),
+        0x10_0000..0x4000_0000 => format!("{:.1} MiB", n as f64 / 1_048_576.0),
         _ => format!("{:.1} GiB", n as f64 / 1_073_741_824.0),
     }
 }

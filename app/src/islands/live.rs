@@ -118,8 +118,8 @@ pub fn Live() -> impl IntoView {
         state.set("Live");
         let _ = document().document_element().map(|html| html.set_attribute("data-hydrated", ""));
         set_interval(move || tick(state), Duration::from_millis(250));
-        let mut typed = debounce(Duration::from_millis(120), move |form: HtmlFormElement| drop(filter(&form, state)));
-        let typed = std::cell::RefCell::new(move |form| typed(form));
+        let typed = debounce(Duration::from_millis(120), move |form: HtmlFormElement| drop(filter(&form, state)));
+        let typed = std::cell::RefCell::new(typed);
         window_event_listener(ev::input, move |event| {
             _ = target(&event, "form[data-instant]").and_then(|form| form.dyn_into().ok()).map(&mut *typed.borrow_mut())
         });

@@ -58,7 +58,7 @@ impl Engine {
         if let Some(hush) =
             hushes.get(account, name, "dlq").filter(|hush| queue.read_at.is_some() && Some(total) < hush.depth)
         {
-            self.store_hush(account, name, "dlq", (total > 0).then(|| model::Hush { depth: Some(total), ..hush }))
+            self.store_hush(account, name, "dlq", (total > 0).then_some(model::Hush { depth: Some(total), ..hush }))
                 .await?;
         }
         if total == 0 && queue.read_at.is_some() {

@@ -25,8 +25,7 @@ use tower_http::{CompressionLevel, compression::CompressionLayer, csrf::CsrfLaye
 fn router(site: Arc<Site>) -> Router {
     let guard = Arc::new(Guard::new(site.clone()));
     let origin = site.engine.config.server.public_url.as_ref().map(|url| url.origin().ascii_serialization());
-    let csrf =
-        origin.and_then(|origin| CsrfLayer::new().add_trusted_origin(origin).ok()).unwrap_or_else(CsrfLayer::new);
+    let csrf = origin.and_then(|origin| CsrfLayer::new().add_trusted_origin(origin).ok()).unwrap_or_default();
     let for_members =
         app::routes().into_iter().fold(api::router(&site.base), |router, (path, page)| router.route(path, page));
     let for_members = for_members

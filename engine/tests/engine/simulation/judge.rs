@@ -28,7 +28,7 @@ pub async fn judge(
     scenario: &Scenario,
     round: &Round,
     ids: &[JobId],
-    crashed_at: i64,
+    left_holds_at: i64,
 ) -> HashSet<String> {
     let (request, actor) = (&round.request, operator());
     let (mut jobs, mut items) = (Vec::new(), HashMap::<String, Vec<Item>>::new());
@@ -61,7 +61,7 @@ pub async fn judge(
     let (competed, consumed) = scenario.taken.lock().map(|taken| (!taken.0.is_empty(), taken.1.clone())).unwrap();
     let scanned_over_faults = !request.sweeps() || jobs.len() > 1;
     let admits_lost_answer = last.status.as_ref().is_some_and(|status| status.contains("lost an answer"));
-    if last.error.is_some() || admits_lost_answer || sandbox::now() - crashed_at < 50_000 || scanned_over_faults {
+    if last.error.is_some() || admits_lost_answer || sandbox::now() - left_holds_at < 50_000 || scanned_over_faults {
         sleep(50).await;
     } else if competed {
         sleep(8).await;
@@ -150,7 +150,7 @@ pub async fn judge(
             let all_done = last.complete && last.counts.failed == 0 && results.is_empty();
             // Counters that lag can pass for a complete sweep while another consumer holds a message.
             assert!(
-                !(all_done && letter.chosen && !is_gone && !competed),
+                !all_done || !letter.chosen || is_gone || competed,
                 "5: the job claims to be complete, and left {n}"
             );
         }

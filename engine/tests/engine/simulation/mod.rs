@@ -26,7 +26,13 @@ struct Run {
     scenario: Scenario,
     /// Where virtual time stood when the last process ended.
     clock: i64,
-    crashed_at: i64,
+    /// When a process last crashed, or ended saying that it could not release everything.
+    left_holds_at: i64,
+}
+
+fn admits_holds(job: &Job) -> bool {
+    let said = format!("{:?} {:?}", job.status, job.error);
+    ["stay hidden", "visible by"].iter().any(|words| said.contains(words))
 }
 
 impl Run {
@@ -53,7 +59,7 @@ impl Run {
                 () = sleep(1800) => panic!("the job never ended"),
             };
             self.clock = sandbox::now();
-            self.crashed_at = if result.is_none() { self.clock } else { self.crashed_at };
+            self.left_holds_at = if result.is_none() { self.clock } else { self.left_holds_at };
             result
         })
     }
@@ -87,8 +93,10 @@ impl Run {
             match ended {
                 Some(Ok(job)) if job.state == JobState::Finished => return jobs,
                 Some(Err(error)) => {
-                    assert!(error.kind.passes() || error.kind == model::ErrorKind::Credentials, "{error}")
+                    assert!(error.kind.passes() || error.kind == model::ErrorKind::Credentials, "{error}");
+                    self.left_holds_at = self.clock;
                 }
+                Some(Ok(job)) if admits_holds(&job) => self.left_holds_at = self.clock,
                 _ => {}
             }
         }
@@ -114,18 +122,18 @@ fn simulate(seed: u64, crashes: Option<Vec<u32>>) -> bool {
     let sandbox = Sandbox::new(seed);
     let mut scenario = Scenario::new(seed, &mut sandbox.world());
     scenario.crashes = crashes.unwrap_or(scenario.crashes);
-    let mut run = Run { sandbox, dir: scratch(), scenario, clock: 0, crashed_at: 0 };
+    let mut run = Run { sandbox, dir: scratch(), scenario, clock: 0, left_holds_at: 0 };
     let mut next = Some(run.scenario.first_round(&run.sandbox));
     while let Some(round) = next {
         let jobs = run.play(&round);
-        let (sandbox, scenario, crashed_at) = (run.sandbox.clone(), run.scenario.clone(), run.crashed_at);
+        let (sandbox, scenario, left_holds_at) = (run.sandbox.clone(), run.scenario.clone(), run.left_holds_at);
         let judged = run.process(None, None, async |engine| {
-            let kept = judge::judge(&engine, &sandbox, &scenario, &round, &jobs, crashed_at).await;
+            let kept = judge::judge(&engine, &sandbox, &scenario, &round, &jobs, left_holds_at).await;
             scenario.next_round(&sandbox, &round, kept)
         });
         next = judged.flatten();
     }
-    run.crashed_at > 0
+    run.left_holds_at > 0
 }
 
 fn for_each_seed(seeds: std::ops::Range<u64>, test: impl Fn(u64) + Sync + std::panic::RefUnwindSafe) {
