@@ -203,7 +203,7 @@ pub async fn send_page(page: Page, Path(name): Path<String>) -> Reply {
         let fields = view! {
             <h2>"Write one"</h2>
             <label>"To the queue" <input name="to" value=to required/></label>
-            {ui::textarea("body".into(), "Body", 8, &message.body)}
+            <label>"Body" {ui::textarea("body".into(), "Body", 8, &message.body)}</label>
             <label class="check"><input type="checkbox" name="per_line"/>"Send each line as a message of its own"</label>
             {attribute_rows(&message.attributes)}
             <div class="row">

@@ -140,8 +140,8 @@ impl Engine {
             if let Some((twin, _)) = twin.filter(|(twin, state)| state != "running" || (*twin != id && engine.store.is_locked(&lock_name(*twin)))) {
                 return Ok(Err(twin));
             }
-            let start = "UPDATE jobs SET state = 'running', request = ?, author = ?, started_at = ? WHERE id = ? AND state = 'preview'";
-            Ok(if db.execute(start, params![json(&request), author, now, id.0])? == 1 { Ok(()) } else { Err(id) })
+            let start = "UPDATE jobs SET state = 'running', request = ?, counts = ?, author = ?, started_at = ? WHERE id = ? AND state = 'preview'";
+            Ok(if db.execute(start, params![json(&request), json(&count(db, id)?), author, now, id.0])? == 1 { Ok(()) } else { Err(id) })
         });
         match started.await? {
             Ok(()) => self.launch(&actor.name, "", id, lock).await,
