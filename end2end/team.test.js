@@ -75,7 +75,7 @@ test("people sign in with OpenID Connect under a sub-path, and their groups deci
   const { page, noise } = await signIn("on-call");
   await hydrated(page);
   await press(page, "Scan the queue");
-  await press(page, "Redrive all 1…");
+  await press(page, "Redrive this one…");
   await press(page, "Redrive 1 message to orders");
   await page.locator(".head").getByText("Done", { exact: true }).waitFor();
   await see(page, "by on-call@example.com");

@@ -76,7 +76,7 @@ impl Engine {
                 let names = candidates.iter().map(|account| account.name()).collect::<Vec<_>>().join(", ");
                 Err(ErrorKind::Question.error(
                     format!("{} may be in any of these accounts: {names}.", address.name),
-                    "Name one with --account.",
+                    "Name one: --account on the command line, or account in the API.",
                 ))
             }
         }

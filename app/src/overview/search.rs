@@ -128,7 +128,7 @@ pub async fn page(page: Page) -> Reply {
             <div class="notices">
                 {mistake.filter(|_| named.is_empty() && found.is_empty()).map(|error| ui::problem("", &error))}
                 {(!unread.is_empty()).then(|| ui::notice("warn", view! {
-                    <p>"Not searched in full, for want of a current scan: " {unread.iter().take(20).map(gap).collect_view()}</p>
+                    <p>"These need a new scan to be searched in full: " {unread.iter().take(20).map(gap).collect_view()}</p>
                     {page.form("scan_all", "", &[("back", &page.with(&[("go", "")]))], view! { <button disabled=scanning>{if scanning { "Scanning…" } else { "Scan them" }}</button> })}
                 }))}
             </div>

@@ -34,6 +34,8 @@ fn actions(page: &Page, at: &Address, listing: &Listing, scope: &'static str) ->
         "ticked".into()
     } else if drains {
         "everything".into()
+    } else if listing.matching == 1 {
+        "this one".into()
     } else {
         format!("all {}", words::count(listing.matching))
     };

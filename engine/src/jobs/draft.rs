@@ -122,8 +122,13 @@ impl Engine {
             matches!(request.kind, Kind::Redrive | Kind::Copy | Kind::Import | Kind::Send | Kind::MoveTask);
         request.rate = request.rate.or(Some(if feeds_consumer { Rate::GENTLE } else { Rate::MAX }));
         (request.account, request.queue) = (Some(cleared.account.name().into()), cleared.queue.name.clone());
+        let mut notes = self.notes(&request);
+        if request.from == Place::Queue && matches!(request.kind, Kind::Redrive | Kind::Delete) {
+            let kept = self.custody_counts().await?.remove(&cleared.key);
+            notes.extend(kept.map(|count| format!("This leaves out the {} in custody.", words::messages(count))));
+        }
         let preview = Preview {
-            notes: self.notes(&request),
+            notes,
             warnings,
             trusts_named_targets: self.may(actor, Role::Operator, cleared.account.name(), "*"),
             ..Preview::default()

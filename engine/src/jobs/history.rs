@@ -70,7 +70,7 @@ impl Engine {
     }
 
     /// The source queues of messages that Nixie put back into this queue.
-    pub(super) async fn origins(&self, key: &str) -> Result<HashMap<u128, String>> {
+    pub(crate) async fn origins(&self, key: &str) -> Result<HashMap<u128, String>> {
         let select = format!(
             "SELECT new_id, source {OF_QUEUE} AND kind IN ('restore', 'put_back') AND new_id IS NOT NULL AND source IS NOT NULL"
         );

@@ -13,7 +13,7 @@ use super::{
     cause::CauseKey,
     clues::{Clues, Rank},
     join::{Failure, Joined, Try},
-    reading::{Row, View},
+    reading::{Row, View, hash},
 };
 use crate::{
     aws::Metric,
@@ -185,8 +185,18 @@ impl View {
     async fn explain(&self) -> Explanation {
         let mut explanation = Explanation::without_logs(self.rows());
         let (account, name) = (&self.cleared.account, &self.cleared.queue.name);
-        let unstated = (0..self.rows().len()).filter(|at| self.rows()[*at].stated.is_none()).collect_vec();
-        if self.reading.place != Place::Archive && !unstated.is_empty() {
+        // No consumer has seen a restored message under its new id, so whatever failed around then is another's.
+        let restored = self.engine.origins(&self.cleared.key).await.unwrap_or_default();
+        let (restored, unstated): (Vec<_>, Vec<_>) = (0..self.rows().len())
+            .filter(|at| self.rows()[*at].stated.is_none())
+            .partition(|at| !restored.is_empty() && restored.contains_key(&hash(&self.rows()[*at].id)));
+        if !restored.is_empty() {
+            let count = model::words::messages(restored.len());
+            explanation.gaps.push(format!("Nixie put back {count} under new ids and times, which no log line names."));
+        }
+        if self.reading.place == Place::Archive && !unstated.is_empty() {
+            explanation.gaps.push("Logs are not searched for archived messages.".into());
+        } else if !unstated.is_empty() {
             let stated_sources = self
                 .rows()
                 .iter()

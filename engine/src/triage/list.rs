@@ -290,15 +290,24 @@ impl Engine {
     /// Markdown for the incident channel.
     pub fn incident_summary(queue: &str, listing: &Listing) -> String {
         let code = |text: &str| format!("`{}`", text.replace(['`', '\n', '\r'], " "));
-        let mut text = format!("**{}**: {}", queue.replace('_', "\\_"), words::messages(listing.matching));
+        // The causes are those of the search, whichever of them is selected.
+        let count: u64 = listing.causes.iter().map(|cause| cause.count).sum();
+        let mut text = format!("**{}**: {}", queue.replace('_', "\\_"), words::messages(count));
+        if count < listing.total {
+            let _ = write!(text, " that match a search, of {}", words::count(listing.total));
+        }
         if let Some(coverage) = &listing.coverage {
             let _ = write!(text, " (read {coverage}, {})", coverage.read_at.format("%Y-%m-%d %H:%M UTC"));
         }
         for cause in listing.causes.iter().take(10) {
+            let guessed = match cause.guessed > 0 && cause.guessed < cause.count {
+                true => format!(", {} of them guessed", words::count(cause.guessed)),
+                false => String::new(),
+            };
             let since = cause.first_seen.format("%b %-d %H:%M UTC");
             let _ = write!(
                 text,
-                "\n- {} × {} (evidence: {}, first sent {since})",
+                "\n- {} × {} (evidence: {}{guessed}, first sent {since})",
                 words::count(cause.count),
                 code(&cause.title),
                 cause.evidence

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use model::{Actor, Address, ErrorKind, Evidence, Note, Result, Role};
+use model::{Actor, Address, ErrorKind, Evidence, Note, Place, Result, Role};
 use rusqlite::params;
 
 use super::View;
@@ -73,10 +73,20 @@ impl Engine {
             let message = "A note needs a cause's id of eight hex digits, and takes up to 4,000 bytes, with an owner of up to 200.";
             return Err(ErrorKind::Invalid.error(message, "`nixie causes QUEUE` lists the ids."));
         }
+        let cause = &cause.to_lowercase();
+        let mut is_known = self.remembered(&cleared.key).await?.contains_key(cause);
+        for place in [Place::Queue, Place::Custody, Place::Archive] {
+            let has = |view: View| view.explanation.causes.iter().any(|known| known.id == *cause);
+            is_known = is_known || self.view(&cleared, place).await?.is_some_and(has);
+        }
+        if !is_known {
+            let message = format!("{} has no cause {cause}.", cleared.queue.name);
+            return Err(ErrorKind::Invalid.error(message, "`nixie causes QUEUE` lists the ids."));
+        }
         let note = Note { text: note.text.trim().into(), owner: note.owner.trim().into(), author: actor.name.clone() };
         let stored = (!note.text.is_empty() || !note.owner.is_empty()).then(|| json(&note));
         let upsert = "INSERT INTO causes (queue_key, id, error_type, first_met_at, note) VALUES (?, ?, '', ?, ?) ON CONFLICT DO UPDATE SET note = excluded.note";
-        let (key, id, now) = (cleared.key.clone(), cause.to_lowercase(), clock::millis());
+        let (key, id, now) = (cleared.key.clone(), cause.clone(), clock::millis());
         self.store.durable.run(move |db| db.execute(upsert, params![key, id, now, stored])).await?;
         self.audit(
             &actor.name,

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use model::{Evidence, Note, Place};
+use model::{Evidence, Kind, Note, Place, Selection};
 use sandbox::{
     Content, Runtime,
     consumer::{Function, Logs, throw},
@@ -148,6 +148,32 @@ fn errors_that_a_message_carries_are_stated_and_need_no_logs() {
         assert!(
             causes.iter().all(|cause| cause.evidence == Evidence::Stated)
                 && !rig.sandbox.world().calls.contains_key("FilterLogEvents")
+        );
+    });
+}
+
+#[test]
+fn a_restored_message_is_not_blamed_on_what_failed_around_its_return() {
+    rig(async |rig| {
+        {
+            let world = &mut *rig.sandbox.world();
+            world.dead_letter("orders", Content::new(r#"{"old":1}"#));
+            world.add_function("charge", Function::new(Runtime::Node, Logs::Nothing, |_, _| throw("Oops", "other")));
+            world.add_trigger("orders", "charge", 1);
+        }
+        rig.run(request(Kind::Delete, "orders-dlq", Selection::All)).await;
+        rig.run(request(Kind::Restore, "orders-dlq", Selection::All)).await;
+        rig.sandbox.animate();
+        rig.sandbox.world().send("orders", Content::new(r#"{"new":1}"#));
+        sleep(600).await;
+        let mut causes = rig.causes("orders-dlq").await;
+        causes.sort_by_key(|cause| cause.evidence);
+        let found: Vec<_> = causes.iter().map(|cause| (&*cause.title, cause.count)).collect();
+        assert_eq!(found, [("Oops: other", 1), ("No evidence: {old}", 1)]);
+
+        let listing = model::Listing { matching: 1, ..rig.list("orders-dlq", Place::Queue, "").await };
+        assert!(
+            nixie_engine::Engine::incident_summary("orders-dlq", &listing).starts_with("**orders-dlq**: 2 messages (")
         );
     });
 }

@@ -377,7 +377,8 @@ fn a_sweep_that_cannot_renew_its_holds_stops() {
 fn the_audit_trail_says_how_many_messages_a_job_started_on() {
     rig(async |rig| {
         rig.fill("orders", 12, 0);
-        rig.run(request(Kind::Delete, "orders-dlq", Selection::All)).await;
+        rig.scan("orders-dlq").await;
+        rig.run(Request { one_pass: false, ..request(Kind::Delete, "orders-dlq", All) }).await;
         let trail = rig.engine.audit_trail(&operator(), "delete", 2, 10).await.unwrap();
         assert_eq!(trail[1].result, "started. Delete 12 messages from orders-dlq");
     });

@@ -70,7 +70,7 @@ impl Cli {
                 [
                     (
                         role.is_none(),
-                        format!("It has no role of its own. Give it one with --role, or with a grant to token:{name}."),
+                        format!("Without --role, it may do only what the configuration grants to token:{name}."),
                     ),
                     (
                         !engine.config.sign_in.tokens,

@@ -84,7 +84,9 @@ impl Cli {
             Command::Custody(Custody::PutBack(change)) => self.selected(Kind::PutBack, change)?,
             Command::Restore { job, select, consent } => {
                 self.engine.tidy_if_due().await?;
-                (self.engine.restoring(&self.actor, job, select.selection().unwrap_or(Selection::All)).await?, consent)
+                let request =
+                    self.engine.restoring(&self.actor, job, select.selection().unwrap_or(Selection::All)).await?;
+                (Request { account: request.account.or(self.account.clone()), ..request }, consent)
             }
             Command::Purge { queue, consent } => (self.request(Kind::Purge, &queue), consent),
             Command::MoveTask { queue, to, rate, consent } => {

@@ -1,6 +1,6 @@
 //! Showing a preview, asking, and seeing a job through.
 
-use model::{Confirmation, ErrorKind, Job, JobState, Result, words};
+use model::{Confirmation, ErrorKind, Job, JobState, Kind, Result, words};
 
 use super::{
     Cli, Exit,
@@ -57,10 +57,15 @@ impl Cli {
         for route in &job.preview.routes {
             say(format!(
                 "  {}to {}: {}",
-                if route.count > 0 { words::count(route.count) + " " } else { String::new() },
+                if route.count > 0 && !job.preview.drains { words::count(route.count) + " " } else { String::new() },
                 words::target(&route.target),
                 route.how
             ));
+        }
+        if job.request.try_first.is_some() {
+            let then =
+                if job.request.auto_continue { "follow if the logs show those processed" } else { "wait for you" };
+            say(format!("  {} go first, and the rest {then}", job.preview.sample));
         }
         if let Some(rate) = job.rate.0.filter(|rate| job.preview.count > u64::from(rate.get())) {
             say(format!(
@@ -81,7 +86,12 @@ impl Cli {
         let matches_nothing = job.kind.has_items() && job.preview.count == 0 && !job.preview.drains;
         self.show_preview(&job).await?;
         if consent.dry_run || matches_nothing {
-            self.out.one(&job, || if matches_nothing { "No message matches." } else { "Nothing was changed." }.into());
+            let words = match (matches_nothing, job.kind) {
+                (true, Kind::Restore) => "No message matches. One leaves the archive when it is restored or expires.",
+                (true, _) => "No message matches.",
+                (false, _) => "Nothing was changed.",
+            };
+            self.out.one(&job, || words.into());
             return Ok(Exit::unless_partial(job.preview.partial));
         }
         let typed_name = match (consent.yes, job.needs_typed_name()) {

@@ -121,22 +121,25 @@ impl Cli {
         let selection = Selection::Where(query);
         Engine::check_selection(&selection)?;
         let (mut partial, mut found) = (self.read_accounts(true).await?, Vec::new());
-        let dlqs = self
-            .engine
-            .queues(&self.actor)
-            .await?
-            .into_iter()
-            .filter(|queue| queue.is_dlq && queue.visible.unwrap_or(0) + queue.in_flight.unwrap_or(0) > 0);
-        for dlq in dlqs {
+        let dlqs = self.engine.queues(&self.actor).await?.into_iter().filter(|queue| queue.is_dlq);
+        for (dlq, place) in
+            dlqs.flat_map(|dlq| [Place::Queue, Place::Custody, Place::Archive].map(|place| (dlq.clone(), place)))
+        {
+            if place == Place::Queue && dlq.visible.unwrap_or(0) + dlq.in_flight.unwrap_or(0) == 0 {
+                continue;
+            }
             let queue = Address { account: Some(dlq.account), name: dlq.name };
             let search = async {
-                self.ensure_scanned(&queue, Freshness::Current, false).await?;
+                if place == Place::Queue {
+                    self.ensure_scanned(&queue, Freshness::Current, false).await?;
+                }
                 let (coverage, mut batches) =
-                    self.engine.messages(&self.actor, &queue, Place::Queue, &selection, 0..usize::MAX).await?;
+                    self.engine.messages(&self.actor, &queue, place, &selection, 0..usize::MAX).await?;
                 while let Some(batch) = batches.recv().await {
                     found.extend(batch?.into_iter().map(|message| Found {
                         account: queue.account.clone(),
                         queue: queue.name.clone(),
+                        place,
                         message,
                     }));
                 }
@@ -144,16 +147,21 @@ impl Cli {
                     coverage.filter(|coverage| !coverage.complete).map(|coverage| format!("The scan saw {coverage}.")),
                 )
             };
-            if let Some(gap) = search.await.unwrap_or_else(|error| Some(error.to_string())) {
+            if let Some(gap) = search.await.unwrap_or_else(|error| {
+                // A queue that may not be read is reported once, and only if it has messages.
+                (place == Place::Queue || error.kind != ErrorKind::Forbidden).then(|| error.to_string())
+            }) {
                 say(format!("{} was not searched in full. {gap}", queue.name));
                 partial = true;
             }
         }
         if found.is_empty() {
-            say("No DLQ has a match. To look in a consumer's logs: nixie invocations FUNCTION --grep TEXT");
+            say(
+                "No DLQ, custody or archive has a match. To look in a consumer's logs: nixie invocations FUNCTION --grep TEXT",
+            );
         }
-        self.out.table(&["QUEUE", "ID", "SENT", "GROUP", "PAYLOAD"], found, |found| {
-            [vec![found.queue.clone()], message_cells(&found.message)].concat()
+        self.out.table(&["QUEUE", "IN", "ID", "SENT", "GROUP", "PAYLOAD"], found, |found| {
+            [vec![found.queue.clone(), found.place.to_string()], message_cells(&found.message)].concat()
         });
         Ok(Exit::unless_partial(partial))
     }
@@ -265,6 +273,7 @@ impl Cli {
 struct Found {
     account: Option<String>,
     queue: String,
+    place: Place,
     #[serde(flatten)]
     message: Message,
 }

@@ -30,6 +30,7 @@ fn json_lines_have_the_documented_fields() {
         &format!("delete {} --id {id} --yes", sandbox::queue_arn("orders-dlq")),
         json!({"job": "1", "done": 1, "failed": 0, "not_found": 0, "maybe_duplicated": 0}),
     );
+    has("find acme", json!({"queue": "orders-dlq", "place": "archive", "id": id}));
     has("restore 1 --yes", json!({"done": 1}));
     has(&format!("redrive {}/000000000000/orders-dlq --all --yes --rate max", rig.endpoint), json!({"done": 1}));
     has("jobs", json!({"job": "1", "kind": "delete", "queue": "orders-dlq", "state": "finished"}));
@@ -156,4 +157,13 @@ fn masks_hide_values_everywhere_and_a_redrive_sends_the_truth() {
     );
     let log = server.log.lock().unwrap();
     assert!(!log.contains("SECRET") && log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
+}
+
+#[test]
+fn a_job_can_be_restored_after_its_account_is_given_a_name() {
+    let rig = Rig::new(3);
+    rig.run("nixie delete orders-dlq --all --yes").says(0, "3 done");
+    rig.configure("[[account]]\nname = \"live\"");
+    rig.run("nixie restore 1 --yes").says(0, "3 done");
+    rig.run("nixie note orders-dlq deadbeef typo").says(2, "has no cause deadbeef");
 }
