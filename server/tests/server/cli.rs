@@ -162,8 +162,8 @@ fn masks_hide_values_everywhere_and_a_redrive_sends_the_truth() {
 #[test]
 fn a_job_can_be_restored_after_its_account_is_given_a_name() {
     let rig = Rig::new(3);
-    rig.run("nixie delete orders-dlq --all --yes").says(0, "3 done");
+    rig.run("nixie delete orders-dlq --all --yes").says(0, "Delete about 3");
     rig.configure("[[account]]\nname = \"live\"");
-    rig.run("nixie restore 1 --yes").says(0, "3 done");
+    assert_eq!((rig.run("nixie restore 1 --yes").code, rig.depth("orders-dlq")), (0, (3, 0)));
     rig.run("nixie note orders-dlq deadbeef typo").says(2, "has no cause deadbeef");
 }

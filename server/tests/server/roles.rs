@@ -43,7 +43,7 @@ const RULES: &[(&str, &str, Role)] = &[
     ("POST /actions/resume", "job=1", Operator),
     ("POST /actions/cancel", "job=1", Operator),
     ("POST /actions/rate", "job=1&rate=5", Operator),
-    ("POST /actions/note", "ON&cause=0000abcd&text=x&owner=y", Operator),
+    ("POST /actions/note", "ON&cause={cause}&text=x&owner=y", Operator),
     ("POST /actions/acknowledge", "ON&on=true", Operator),
     ("POST /actions/cancel_move_task", "ON", Operator),
     ("POST /actions/mute", "ON&rule=no-dlq&reason=x", Operator),
@@ -74,6 +74,7 @@ struct Team {
     rig: Rig,
     server: Server,
     message: String,
+    cause: String,
 }
 
 impl Team {
@@ -93,9 +94,9 @@ impl Team {
             world.dead_letter("orders", Content::new(r#"{"card":"SECRET"}"#))
         };
         rig.run("nixie delete orders-dlq --where 'SECRET gone' --yes");
-        rig.run("nixie scan orders-dlq");
+        let cause = rig.run("nixie causes orders-dlq --json").lines()[0]["id"].as_str().unwrap().to_owned();
         rig.configure(&format!("sign_in.tokens = true\n{more_config}"));
-        Self { server: rig.serve(), rig, message }
+        Self { server: rig.serve(), rig, message, cause }
     }
 
     /// Makes every request with a new token, and gives each answer.
@@ -113,7 +114,7 @@ impl Team {
             ("{function}", "charge"),
             ("{id}", "1"),
             ("{job}", "1"),
-            ("{cause}", "0000abcd"),
+            ("{cause}", &self.cause),
             ("{message}", &self.message),
             ("ON", ON),
         ];
