@@ -379,7 +379,7 @@ fn the_audit_trail_says_how_many_messages_a_job_started_on() {
         rig.fill("orders", 12, 0);
         rig.scan("orders-dlq").await;
         rig.run(Request { one_pass: false, ..request(Kind::Delete, "orders-dlq", All) }).await;
-        let trail = rig.engine.audit_trail(&operator(), "delete", 2, 10).await.unwrap();
+        let trail = rig.engine.audit_trail(&operator(), "delete", 0, 10).await.unwrap();
         assert_eq!(trail[1].result, "started. Delete 12 messages from orders-dlq");
     });
 }
