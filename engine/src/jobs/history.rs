@@ -18,7 +18,7 @@ pub(super) struct Prior {
     pub job: JobId,
     pub seq: i64,
     pub state: ItemState,
-    /// The target and deduplication id of an unanswered send, if it sent the message unedited.
+    /// The target and deduplication id of an unanswered send, if it made the same edits as this job.
     pub intent: Option<Box<(String, String)>>,
 }
 
@@ -92,7 +92,7 @@ impl Engine {
             _ => return Ok(HashMap::new()),
         };
         let select = format!(
-            "SELECT message_id, job, seq, items.state, target, CASE WHEN items.state = 'sending' AND json_array_length(request, '$.edits') = 0 THEN deduplication_id END {OF_QUEUE} AND {same_effect}"
+            "SELECT message_id, job, seq, items.state, target, CASE WHEN items.state = 'sending' AND request -> 'edits' = (SELECT own.request -> 'edits' FROM jobs AS own WHERE own.id = {job}) THEN deduplication_id END {OF_QUEUE} AND {same_effect}"
         );
         let read = |row: &Row| {
             let intent = row

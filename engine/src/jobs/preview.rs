@@ -1,12 +1,17 @@
 //! Turns a request into a job that waits for confirmation, with its messages frozen.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use model::{Actor, Job, JobId, Kind, Place, Request, Result, Selection, words};
 
 use super::{Draft, NewItem, request::invalid, warnings};
-use crate::{Engine, clock, search::Query, store::copies, triage::View};
+use crate::{
+    Engine, clock,
+    search::Query,
+    store::copies,
+    triage::{View, hash},
+};
 
 const SAMPLE: u32 = 5;
 
@@ -94,6 +99,12 @@ impl Engine {
             view = view.explained(crate::triage::PATIENT).await;
         }
         let (view, mut chosen, missing) = view.select(&selection).await?;
+        // A delete that was cut short and done again archived a message twice. It goes once, in its first place, from
+        // the copy whose delete was seen to work.
+        let mut latest_copy = HashMap::new();
+        if request.kind == Kind::Restore {
+            chosen.retain(|at| latest_copy.insert(hash(&view.rows()[*at].id), *at).is_none());
+        }
         let (preview, coverage) = (&mut draft.preview, view.reading.coverage.as_ref());
         let incomplete = coverage.filter(|coverage| !coverage.complete && !matches!(selection, Selection::Ids(_)));
         preview.drains = incomplete.is_some() && selection == Selection::All && request.sweeps();
@@ -136,7 +147,7 @@ impl Engine {
             .write(move |db| {
                 let job = draft.insert(db)?;
                 for (seq, at) in chosen.iter().enumerate() {
-                    let row = &view.rows()[*at];
+                    let row = &view.rows()[*latest_copy.get(&hash(&view.rows()[*at].id)).unwrap_or(at)];
                     let copy = match (row.keeper, request.kind) {
                         (Some(_), _) => Some(row.copy),
                         // The cache may be dropped at any time, so a job that sends from it takes its own copies.

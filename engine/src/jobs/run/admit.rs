@@ -164,7 +164,7 @@ impl Runner<'_> {
             .priors
             .get(&hash(&work.item.1))
             .and_then(|prior| prior.intent.as_deref())
-            .filter(|(to, _)| *to == target.arn && self.editor.is_empty());
+            .filter(|(to, _)| *to == target.arn);
         let given = original.deduplication_id.clone().filter(|_| request.kind == Kind::Send);
         let id = work.outgoing.deduplication_id.take().or(inherited.map(|(_, id)| id.clone())).or(given);
         work.outgoing.deduplication_id = target

@@ -142,10 +142,14 @@ impl Page {
                 )?;
                 run("UPDATE jobs SET counts = NULL WHERE id = ?", params![job.0])
             }
-            Entry::Failed { item: (seq, _), reason, unsure: true } => {
-                run("UPDATE items SET detail = ? WHERE job = ? AND seq = ?", params![reason, self.job.0, seq])
+            Entry::Failed { item, reason, unsure } => {
+                // What may have taken effect keeps its state, and with it the deduplication id for the next try.
+                let explain = "UPDATE items SET detail = ? WHERE job = ? AND seq = ? AND state != 'waiting'";
+                if unsure && db.prepare_cached(explain)?.execute(params![reason, self.job.0, item.0])? > 0 {
+                    return Ok(());
+                }
+                settle(item, ItemState::Failed, Some(reason), None, None)
             }
-            Entry::Failed { item, reason, .. } => settle(item, ItemState::Failed, Some(reason), None, None),
             Entry::NotFound { item, reason } => {
                 run(
                     "UPDATE items SET maybe_duplicated = 1 WHERE job = ? AND seq = ? AND state = 'sending'",

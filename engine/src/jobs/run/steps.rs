@@ -193,7 +193,7 @@ impl Runner<'_> {
                 self.lanes.stop(lane);
                 for behind in self.lanes.clear(lane) {
                     self.ahead = (self.ahead.0 - 1, self.ahead.1 - behind.bytes);
-                    self.fail(behind.item, GROUP_STOPPED.into(), false);
+                    self.fail(behind.item, GROUP_STOPPED.into(), behind.unsure);
                 }
             }
         }

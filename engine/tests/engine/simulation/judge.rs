@@ -133,7 +133,7 @@ pub async fn judge(
         );
         assert!(
             !fifo || arrivals.windows(2).all(|pair| pair[1].1.sent_at - pair[0].1.sent_at >= 300_000),
-            "3: {n} is duplicated within the deduplication window"
+            "3: {n} is duplicated within the deduplication window: {results:?}"
         );
 
         if results.iter().any(|item| item.state == ItemState::Done) {

@@ -169,3 +169,10 @@ fn no_message_is_lost_to_a_crash_at_any_step() {
         assert!(steps > 20, "only {steps} steps");
     });
 }
+
+#[test]
+fn a_fifo_message_goes_once_when_an_edit_or_a_delete_is_started_afresh() {
+    for seed in [387, 583, 699] {
+        simulate(seed, None);
+    }
+}
