@@ -71,7 +71,7 @@ pub(crate) struct Holds {
     /// One sweep per queue. The file also tells the next sweep how long this one's holds could outlast a kill.
     lock: Lock,
     /// Until when the holds of a sweep that was killed, or could not release, may last.
-    pub inherited_until: i64,
+    inherited_until: i64,
 }
 
 impl Holds {
@@ -94,6 +94,10 @@ impl Holds {
 
     fn leave_word(&self, hidden_for: Duration) {
         self.lock.leave_time(self.inherited_until.max(clock::millis() + hidden_for.as_millis() as i64));
+    }
+
+    pub fn has_inherited(&self) -> bool {
+        self.inherited_until > clock::millis()
     }
 
     pub fn count(&self) -> usize {
@@ -274,7 +278,7 @@ impl Holds {
         stream::iter(due.chunks(10).map(<[_]>::to_vec).collect::<Vec<_>>()).for_each_concurrent(64, renew).await;
     }
 
-    /// Releases everything, and says whether a lost answer may have left something else hidden. The error says that
+    /// Releases everything, and says whether something else may be hidden still. The error says that
     /// some messages do stay hidden until their lease ends.
     pub async fn release_all(self: &Arc<Self>) -> Result<bool> {
         let all: Vec<_> = std::mem::take(&mut *self.held.lock()).into_values().map(|hold| hold.handles).collect();
@@ -290,7 +294,7 @@ impl Holds {
         match first.and_then(|first| Ok(first + second?)) {
             Ok(0) => {
                 self.leave_word(self.unsure_until.lock().map_or(Duration::ZERO, |until| until - Instant::now()));
-                Ok(self.is_unsure())
+                Ok(self.is_unsure() || self.has_inherited())
             }
             Ok(stuck) => {
                 Err(ErrorKind::Unanswered

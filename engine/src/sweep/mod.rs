@@ -181,9 +181,8 @@ impl Sweep {
         match self.empty_rounds {
             0 | 1 => None,
             _ if self.holds.is_worth_waiting() => Some("messages hidden by an answer that AWS lost"),
-            _ if self.is_short() && self.holds.inherited_until > clock::millis() => {
-                Some("messages that an interrupted sweep still hides")
-            }
+            // Counters can lag, so meeting them does not show that none of those are left.
+            _ if self.holds.has_inherited() => Some("messages that an interrupted sweep still hides"),
             _ => None,
         }
     }
@@ -247,7 +246,10 @@ impl Sweep {
         }
         loop {
             self.holds.cannot_renew.lock().take().map_or(Ok(()), Err)?;
-            let trickling = !self.is_short() && self.news_at.elapsed() > TRICKLE && !self.holds.is_worth_waiting();
+            let trickling = !self.is_short()
+                && self.news_at.elapsed() > TRICKLE
+                && !self.holds.is_worth_waiting()
+                && !self.holds.has_inherited();
             if !self.closed && ((!self.draining && !trickling) || self.polls.is_empty()) {
                 self.start_polls();
             }

@@ -311,7 +311,7 @@ impl Runner<'_> {
         };
         let caveat = match released {
             Ok(true) => Some(
-                "AWS lost an answer near the end. A message may stay hidden for up to a minute, or outlive its delete.",
+                "AWS lost an answer, or an earlier read was cut short. A message may stay hidden for up to a minute, or outlive its delete.",
             ),
             Err(_) if ending.error.is_some() => {
                 Some("What it held could not be released, and becomes visible by itself within a minute.")

@@ -120,7 +120,9 @@ pub async fn judge(
         assert!(letter.chosen || (!arrived && (is_queued || is_gone)), "2: {n} moved and was not chosen");
 
         // A standard queue acknowledges a delete whose handle an unseen delivery has made stale, and keeps the message.
-        let may_outlive_delete = !fifo && admits_lost_answer;
+        let mut outlived = scenario.outlived.lock().unwrap();
+        outlived.extend((!fifo && admits_lost_answer && is_queued).then(|| letter.id.clone()));
+        let may_outlive_delete = outlived.contains(&letter.id);
         let is_duplicated = arrivals.len() > 1
             || (arrived
                 && is_queued

@@ -176,3 +176,10 @@ fn a_fifo_message_goes_once_when_an_edit_or_a_delete_is_started_afresh() {
         simulate(seed, None);
     }
 }
+
+#[test]
+fn a_resumed_job_waits_for_a_killed_runs_holds_whatever_the_counters_say() {
+    for seed in [1732, 2634, 3456] {
+        simulate(seed, None);
+    }
+}

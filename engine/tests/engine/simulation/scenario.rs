@@ -74,6 +74,8 @@ pub struct Scenario {
     leases_lapse: bool,
     /// The competitor's holds, and the ids that it deleted.
     pub taken: Arc<Mutex<(Vec<u64>, HashSet<String>)>>,
+    /// Ids that outlived their delete, as their job said some might.
+    pub outlived: Arc<Mutex<HashSet<String>>>,
 }
 
 pub fn number(body: &str) -> usize {
@@ -137,6 +139,7 @@ impl Scenario {
             crashes: (0..rng.usize(..4)).map(|_| rng.u32(1..70)).collect(),
             cancel_after: cancels.then(|| rng.u64(..600)),
             taken: Arc::default(),
+            outlived: Arc::default(),
             rng,
             plot,
             plain,
@@ -153,7 +156,8 @@ impl Scenario {
         let (count, groups, shared) = (if self.plain { 12 } else { rng.usize(..70) }, rng.usize(1..6), rng.bool());
         let (style, cut) = (if self.plain || self.plot == Plot::Import { 0 } else { rng.u8(..4) }, rng.usize(..70));
         let mut letters = Vec::new();
-        for n in 0..count {
+        // An empty file is refused.
+        for n in 0..count.max(usize::from(self.plot == Plot::Import)) {
             let (body, group) = (format!(r#"{{"n":{n}, "big":9007199254740993}}"#), rng.usize(..groups));
             let mut content = if rng.u8(..4) == 0 { elaborate(&body) } else { Content::new(body.as_str()) };
             content.group = if fifo { Some(format!("g{group}")) } else { content.group };
