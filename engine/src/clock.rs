@@ -1,9 +1,14 @@
+use std::{sync::LazyLock, time::Instant};
+
+use chrono::Utc;
 use model::Time;
 
 /// The wall clock, moved along with tokio's so that a simulation's virtual time applies to both.
 pub fn now() -> Time {
-    let (tokio, real) = (tokio::time::Instant::now().into_std(), std::time::Instant::now());
-    chrono::Utc::now() + tokio.saturating_duration_since(real) - real.saturating_duration_since(tokio)
+    static START: LazyLock<(Instant, Time)> = LazyLock::new(|| (Instant::now(), Utc::now()));
+    let (tokio, real) = (tokio::time::Instant::now().into_std(), Instant::now());
+    // Only virtual time runs ahead. Counted from one fixed point, it reads the same in every replay.
+    if tokio > real { START.1 + (tokio - START.0) } else { Utc::now() - (real - tokio) }
 }
 
 pub(crate) fn millis() -> i64 {

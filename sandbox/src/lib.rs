@@ -16,11 +16,17 @@ mod sqs;
 mod wire;
 mod world;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, LazyLock},
+    time::{Duration, Instant},
+};
 
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_sqs::config::{Credentials, SharedCredentialsProvider};
 use axum::serve::ListenerExt;
+use chrono::{DateTime, Utc};
 pub use faults::Faults;
 use parking_lot::{Mutex, MutexGuard};
 pub use queue::{Attribute, Content, Queue, Stored};
@@ -90,7 +96,8 @@ pub fn in_virtual_time<T>(future: impl Future<Output = T>) -> T {
 
 /// Milliseconds since the epoch, on tokio's clock so that virtual time moves it.
 pub fn now() -> i64 {
-    let (simulated, real) = (tokio::time::Instant::now().into_std(), std::time::Instant::now());
-    let ahead = simulated.saturating_duration_since(real).as_millis() as i64;
-    chrono::Utc::now().timestamp_millis() + ahead - real.saturating_duration_since(simulated).as_millis() as i64
+    static START: LazyLock<(Instant, DateTime<Utc>)> = LazyLock::new(|| (Instant::now(), Utc::now()));
+    let (virtual_now, real) = (tokio::time::Instant::now().into_std(), Instant::now());
+    let now = if virtual_now > real { START.1 + (virtual_now - START.0) } else { Utc::now() - (real - virtual_now) };
+    now.timestamp_millis()
 }

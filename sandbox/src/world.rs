@@ -52,8 +52,10 @@ pub struct World {
     pub alarms: Vec<String>,
     /// Runs at each tick.
     pub producer: Option<Producer>,
-    /// Whether queues remember their arrivals.
+    /// Whether queues remember their arrivals, and `trail` is kept.
     pub keeps_ledger: bool,
+    /// When, to which message id, and what happened: each delivery and each use of a handle.
+    pub trail: Vec<(i64, String, String)>,
     /// API calls served, by action.
     pub calls: BTreeMap<String, u64>,
     pub(crate) endpoint: String,
@@ -72,6 +74,12 @@ impl World {
 
     pub fn uuid(&mut self) -> String {
         uuid::Builder::from_random_bytes(self.rng.u128(..).to_le_bytes()).into_uuid().to_string()
+    }
+
+    pub(crate) fn note(&mut self, id: &str, what: std::fmt::Arguments) {
+        if self.keeps_ledger {
+            self.trail.push((self.now, id.into(), what.to_string()));
+        }
     }
 
     pub fn chance(&mut self, of: f64) -> bool {
@@ -203,6 +211,9 @@ impl World {
                 message.first_received_at.get_or_insert(now);
                 received.push((seq, message.clone()));
             }
+        }
+        for (_, message) in &received {
+            self.note(&message.id, format_args!("handed out for {visibility} s under handle {}", message.receives));
         }
         self.metrics.add("NumberOfMessagesReceived", name, now, received.len() as f64);
         received

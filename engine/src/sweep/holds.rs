@@ -1,6 +1,11 @@
 //! The messages that a sweep keeps hidden, each under a short lease.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    hash::{BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, stream};
@@ -60,7 +65,8 @@ enum Call {
 pub(crate) struct Holds {
     pub aws: Arc<Aws>,
     pub queue: Arc<Queue>,
-    held: Mutex<HashMap<Arc<str>, Hold>>,
+    /// By message id. With fixed hash keys the order of calls is repeatable, which a simulation needs.
+    held: Mutex<HashMap<Arc<str>, Hold, BuildHasherDefault<DefaultHasher>>>,
     /// Messages that are not in `held` may be hidden by Nixie until then, since an answer was lost.
     unsure_until: Mutex<Option<Instant>>,
     /// When a message that was not held already last came.

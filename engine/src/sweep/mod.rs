@@ -86,9 +86,10 @@ impl Engine {
             }
         };
         tokio::select! {
-            lock = acquire => lock,
-            () = give_up => Ok(None),
+            biased;
             () = self.stopping.cancelled() => Ok(None),
+            () = give_up => Ok(None),
+            lock = acquire => lock,
         }
     }
 }

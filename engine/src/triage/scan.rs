@@ -197,19 +197,20 @@ impl Engine {
             let mut tick = tokio::time::interval(std::time::Duration::from_millis(500));
             while sample.is_none_or(|enough| sweep.seen() < enough) {
                 tokio::select! {
-                    swept = sweep.next() => match swept? {
-                        // If the writer has failed, its error is the one to report.
-                        Swept::Messages(messages) => {
-                            let bytes = messages.iter().map(Message::size).sum::<usize>().min(MOST_UNWRITTEN) as u32;
-                            if batches.send((messages, room.clone().acquire_many_owned(bytes).await.ok())).await.is_err() {
-                                break;
-                            }
-                        }
-                        Swept::Quiet => return Ok(sweep.coverage(self.just_removed(key).await?).await),
-                    },
-                    _ = tick.tick() => {}
-                    () = self.stopping.cancelled() => return Err(stopped()),
-                }
+                biased;
+                () = self.stopping.cancelled() => return Err(stopped()),
+                _ = tick.tick() => {}
+                                    swept = sweep.next() => match swept? {
+                                        // If the writer has failed, its error is the one to report.
+                                        Swept::Messages(messages) => {
+                                            let bytes = messages.iter().map(Message::size).sum::<usize>().min(MOST_UNWRITTEN) as u32;
+                                            if batches.send((messages, room.clone().acquire_many_owned(bytes).await.ok())).await.is_err() {
+                                                break;
+                                            }
+                                        }
+                                        Swept::Quiet => return Ok(sweep.coverage(self.just_removed(key).await?).await),
+                                    },
+                                }
                 progress.send_modify(|p| {
                     (p.seen, p.expected, p.waiting_for) = (sweep.seen(), sweep.expected(), sweep.waiting_for())
                 });

@@ -126,6 +126,9 @@ fn use_handle(world: &mut World, action: &str, name: &str, entry: &Entry) -> Ans
     let newest = message.filter(|message| u64::from(message.receives) == generation);
     let live = newest.is_some_and(|message| message.hidden_until.is_some());
     let (gone, content) = (message.is_none(), newest.map(|message| message.content.clone()));
+    if let Some(id) = message.map(|message| message.id.clone()) {
+        world.note(&id, format_args!("{action}({}) with handle {generation}", entry.visibility_timeout));
+    }
     match content {
         Some(content) if live || (deleting && !fifo) => {
             scripted(world, action, &content)?;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use model::{Item, ItemState, JobId, JobState, Kind, Place};
 use nixie_engine::Engine;
-use sandbox::{Content, Sandbox, Stored};
+use sandbox::{Content, Sandbox, Stored, World};
 
 use super::scenario::{Letter, Round, Scenario, number};
 use crate::support::{messages, operator, sleep};
@@ -19,6 +19,17 @@ fn expected(round: &Round, letter: &Letter) -> Content {
 
 fn admits_a_duplicate(item: &Item) -> bool {
     item.maybe_duplicated || matches!(item.state, ItemState::Sending | ItemState::Sent | ItemState::Removing)
+}
+
+/// Prints what SQS saw of a message, if a promise about it turns out broken.
+struct Trail<'a>(&'a World, &'a str);
+
+impl Drop for Trail<'_> {
+    fn drop(&mut self) {
+        for (at, _, what) in self.0.trail.iter().filter(|(_, id, _)| std::thread::panicking() && id == self.1) {
+            eprintln!("{:>9} ms: {what}", at - self.0.trail[0].0);
+        }
+    }
 }
 
 /// Returns the ids that are now in the archive or custody.
@@ -93,6 +104,7 @@ pub async fn judge(
         let (results, n) = (items.get(&letter.id).map_or(&[][..], Vec::as_slice), letter.n);
         let (is_queued, is_gone, arrived) =
             (queued.contains(&letter.id), consumed.contains(&letter.id), !arrivals.is_empty());
+        let _trail = Trail(world, &letter.id);
         for (queue, message) in &arrivals {
             assert_eq!(
                 (*queue, &*message.content),

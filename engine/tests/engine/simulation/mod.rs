@@ -4,6 +4,7 @@
 //! `NIXIE_SEEDS=10000` runs more seeds; `NIXIE_SEEDS=41..42` replays one.
 
 mod judge;
+mod process;
 mod scenario;
 
 use std::sync::{
@@ -43,9 +44,7 @@ impl Run {
         crash_after: Option<u32>,
         work: impl AsyncFnOnce(Engine) -> T,
     ) -> Option<T> {
-        sandbox::in_virtual_time(async {
-            tokio::time::sleep(std::time::Duration::from_millis((self.clock + 50 - sandbox::now()).max(0) as u64))
-                .await;
+        process::run_at(self.clock + 50, async {
             let crash = Arc::new(Notify::new());
             self.sandbox.world().faults.crash = crash_after.map(|steps| (steps, crash.clone()));
             if let Some(round) = round {
@@ -54,10 +53,11 @@ impl Run {
             let config = Config { durable_data_dir: true, ..Config::default() };
             let engine = Engine::open(config, self.dir.path(), Some(self.sandbox.sdk_config())).unwrap();
             let result = tokio::select! {
-                result = work(engine) => Some(result),
-                () = crash.notified() => None,
-                () = sleep(1800) => panic!("the job never ended"),
-            };
+            biased;
+                            result = work(engine) => Some(result),
+                            () = crash.notified() => None,
+                            () = sleep(1800) => panic!("the job never ended"),
+                        };
             self.clock = sandbox::now();
             self.left_holds_at = if result.is_none() { self.clock } else { self.left_holds_at };
             result
@@ -117,13 +117,17 @@ async fn preview(engine: &Engine, round: &Round) -> Result<Job> {
     engine.preview(&operator(), request).await
 }
 
-/// Says whether every planned crash happened.
-fn simulate(seed: u64, crashes: Option<Vec<u32>>) -> bool {
-    let sandbox = Sandbox::new(seed);
-    let mut scenario = Scenario::new(seed, &mut sandbox.world());
+fn simulate(seed: u64, crashes: Option<Vec<u32>>) -> Run {
+    // The SDK draws its pauses between retries from this.
+    fastrand::seed(seed);
+    let (sandbox, clock) = (Sandbox::new(seed), process::start_time());
+    let (mut scenario, mut next) = process::run_at(clock, async {
+        let mut scenario = Scenario::new(seed, &mut sandbox.world());
+        let first = scenario.first_round(&sandbox);
+        (scenario, Some(first))
+    });
     scenario.crashes = crashes.unwrap_or(scenario.crashes);
-    let mut run = Run { sandbox, dir: scratch(), scenario, clock: 0, left_holds_at: 0 };
-    let mut next = Some(run.scenario.first_round(&run.sandbox));
+    let mut run = Run { sandbox, dir: scratch(), scenario, clock, left_holds_at: 0 };
     while let Some(round) = next {
         let jobs = run.play(&round);
         let (sandbox, scenario, left_holds_at) = (run.sandbox.clone(), run.scenario.clone(), run.left_holds_at);
@@ -133,7 +137,7 @@ fn simulate(seed: u64, crashes: Option<Vec<u32>>) -> bool {
         });
         next = judged.flatten();
     }
-    run.left_holds_at > 0
+    run
 }
 
 fn for_each_seed(seeds: std::ops::Range<u64>, test: impl Fn(u64) + Sync + std::panic::RefUnwindSafe) {
@@ -163,9 +167,21 @@ fn no_message_is_lost_over_random_jobs_and_faults() {
 }
 
 #[test]
+fn a_seed_replays_exactly() {
+    for_each_seed(0..20, |seed| {
+        let [first, second] = [(); 2].map(|()| {
+            let trail = std::mem::take(&mut simulate(seed, None).sandbox.world().trail);
+            Vec::from_iter(trail.iter().map(|(at, id, what)| format!("{} {id} {what}", at - trail[0].0)))
+        });
+        assert_eq!(first.iter().zip(&second).find(|(a, b)| a != b), None);
+        assert_eq!(first.len(), second.len());
+    });
+}
+
+#[test]
 fn no_message_is_lost_to_a_crash_at_any_step() {
     for_each_seed(scenario::PLAIN_SEEDS, |seed| {
-        let steps = (1..).take_while(|step| simulate(seed, Some(vec![*step]))).count();
+        let steps = (1..).take_while(|step| simulate(seed, Some(vec![*step])).left_holds_at > 0).count();
         assert!(steps > 20, "only {steps} steps");
     });
 }
