@@ -43,3 +43,14 @@ fn an_idempotency_key_makes_one_job() {
         server.get("/metrics").body.contains(r#"nixie_aws_calls_total{account="default",action="sqs:SendMessage"} 1"#)
     );
 }
+
+#[test]
+fn an_idempotency_key_tells_files_apart_by_their_last_byte() {
+    let rig = Rig::new(0);
+    let server = rig.serve();
+    let import = |last: char| {
+        let file = format!("{{\"body\":\"{}{last}\"}}", "x".repeat(100_000));
+        server.call("POST /api/v1/queues/orders/imports", &[("idempotency-key", "k")], &file).status
+    };
+    assert_eq!(['a', 'a', 'b'].map(import), [200, 200, 409]);
+}

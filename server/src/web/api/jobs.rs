@@ -1,7 +1,5 @@
 //! Creating and steering jobs.
 
-use std::io::{Read, Seek};
-
 use app::Page;
 use axum::{
     Json,
@@ -9,8 +7,10 @@ use axum::{
     extract::{Path, Query},
     http::HeaderMap,
 };
+use futures::TryStreamExt;
 use model::{Confirmation, Item, Job, Kind, Message, Rate, Request, Role};
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Account, Answer, Paged, Paging};
@@ -111,20 +111,13 @@ pub async fn import(
 ) -> Answer<Job> {
     let request =
         Request::new(Kind::Import, &page.engine().locate(&page.actor, Role::Operator, &account.address(queue)).await?);
-    let mut file = app::spool(&page, body.into_data_stream()).await?;
-    // Its length and its start tell two files apart well enough to catch a reused key.
-    let mut head = Vec::new();
-    let length = (&file)
-        .take(4096)
-        .read_to_end(&mut head)
-        .and_then(|_| file.rewind())
-        .and_then(|()| file.metadata())
-        .map_or(0, |file| file.len());
+    let mut content = Sha256::new();
+    let file = app::spool(&page, body.into_data_stream().inspect_ok(|chunk| content.update(chunk))).await?;
     create_once(
         &page,
         &headers,
         start,
-        (&request, length, head),
+        (&request, content.finalize().to_vec()),
         page.engine().preview_import(&page.actor, request.clone(), file),
     )
     .await
