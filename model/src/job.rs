@@ -154,11 +154,14 @@ pub struct Job {
     pub queue_key: String,
     #[serde(skip)]
     pub cancelling: bool,
+    /// No account has that name any more, so the queue is looked for in each.
+    #[serde(skip)]
+    pub account_is_gone: bool,
 }
 
 impl Job {
     pub fn address(&self) -> Address {
-        Address { account: Some(self.account.clone()), name: self.queue.clone() }
+        Address { account: (!self.account_is_gone).then(|| self.account.clone()), name: self.queue.clone() }
     }
 
     pub fn total(&self) -> u64 {

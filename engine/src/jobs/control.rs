@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use model::{Actor, Address, Confirmation, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Result, Role, words};
+use model::{Actor, Confirmation, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Result, Role, words};
 use rusqlite::{OptionalExtension, params};
 
 use super::{
@@ -54,16 +54,9 @@ impl Engine {
             .map(|()| job.clone())
     }
 
-    /// An account may have been renamed since the job was made. Then its queue is looked for in each.
-    pub(super) fn address_of(&self, job: &Job) -> Address {
-        let is_known = self.accounts_of(&Actor::nixie()).any(|account| account.name() == job.account);
-        Address { account: is_known.then(|| job.account.clone()), name: job.queue.clone() }
-    }
-
     /// The job's queue, which must be the very one that it was made for.
     pub(super) async fn queue_of(&self, job: &Job) -> Result<Cleared> {
-        let cleared =
-            self.clear(&Actor::with_role(&job.author, Role::Reader), Role::Reader, &self.address_of(job)).await?;
+        let cleared = self.clear(&Actor::with_role(&job.author, Role::Reader), Role::Reader, &job.address()).await?;
         let message =
             format!("Job {} belongs to {}, and these settings lead to {}.", job.id, job.queue_key, cleared.key);
         Some(cleared).filter(|cleared| cleared.key == job.queue_key).ok_or_else(|| {

@@ -6,12 +6,7 @@ use itertools::Itertools;
 use model::{Actor, Job, JobId, Kind, Place, Request, Result, Selection, words};
 
 use super::{Draft, NewItem, request::invalid, warnings};
-use crate::{
-    Engine, clock,
-    search::Query,
-    store::copies,
-    triage::{View, hash},
-};
+use crate::{Engine, clock, search::Query, store::copies, triage::View};
 
 const SAMPLE: u32 = 5;
 
@@ -103,7 +98,11 @@ impl Engine {
         // the copy whose delete was seen to work.
         let mut latest_copy = HashMap::new();
         if request.kind == Kind::Restore {
-            chosen.retain(|at| latest_copy.insert(hash(&view.rows()[*at].id), *at).is_none());
+            let mut first_place = HashMap::new();
+            chosen.retain(|at| {
+                let first = *first_place.entry(&*view.rows()[*at].id).or_insert(*at);
+                latest_copy.insert(first, *at).is_none()
+            });
         }
         let (preview, coverage) = (&mut draft.preview, view.reading.coverage.as_ref());
         let incomplete = coverage.filter(|coverage| !coverage.complete && !matches!(selection, Selection::Ids(_)));
@@ -147,7 +146,7 @@ impl Engine {
             .write(move |db| {
                 let job = draft.insert(db)?;
                 for (seq, at) in chosen.iter().enumerate() {
-                    let row = &view.rows()[*latest_copy.get(&hash(&view.rows()[*at].id)).unwrap_or(at)];
+                    let row = &view.rows()[*latest_copy.get(at).unwrap_or(at)];
                     let copy = match (row.keeper, request.kind) {
                         (Some(_), _) => Some(row.copy),
                         // The cache may be dropped at any time, so a job that sends from it takes its own copies.

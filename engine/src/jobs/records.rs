@@ -28,6 +28,7 @@ fn read_job(row: &Row) -> rusqlite::Result<Job> {
         state: word(row, 7)?,
         author: row.get(8)?,
         cancelling: row.get(9)?,
+        account_is_gone: false,
         complete: row.get(10)?,
         counts: read_json::<Option<Counts>>(row, 11)?.unwrap_or_default(),
         status: row.get(12)?,
@@ -89,6 +90,8 @@ pub(super) fn lock_name(id: JobId) -> String {
 impl Engine {
     /// Blocks. A job that is on record as running, and that no process is running, was interrupted.
     fn as_it_stands(&self, db: &Connection, job: Job) -> rusqlite::Result<Job> {
+        let account_is_gone = self.accounts.iter().all(|account| account.name() != job.account);
+        let job = Job { account_is_gone, ..job };
         // Its counts are cleared when another job finishes what it left.
         if job.state != JobState::Running && job.state != JobState::Preview && job.counts == Counts::default() {
             return Ok(Job { counts: count(db, job.id)?, ..job });
@@ -97,7 +100,7 @@ impl Engine {
             return Ok(job);
         }
         // It may have ended between the read and the look at its lock.
-        let job = load(db, job.id)?.unwrap_or(job);
+        let job = Job { account_is_gone, ..load(db, job.id)?.unwrap_or(job) };
         Ok(if job.state == JobState::Running {
             Job { state: JobState::Interrupted, counts: count(db, job.id)?, status: None, ..job }
         } else {

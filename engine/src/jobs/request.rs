@@ -47,7 +47,7 @@ impl Engine {
         };
         Ok(Request {
             selection: Some(selection),
-            ..Request::new(if job.kind == Kind::Take { Kind::PutBack } else { Kind::Restore }, &self.address_of(&job))
+            ..Request::new(if job.kind == Kind::Take { Kind::PutBack } else { Kind::Restore }, &job.address())
         })
     }
 

@@ -186,7 +186,13 @@ impl View {
         let mut explanation = Explanation::without_logs(self.rows());
         let (account, name) = (&self.cleared.account, &self.cleared.queue.name);
         // No consumer has seen a restored message under its new id, so whatever failed around then is another's.
-        let restored = self.engine.origins(&self.cleared.key).await.unwrap_or_default();
+        let restored = match self.engine.origins(&self.cleared.key).await {
+            Ok(restored) => restored,
+            Err(error) => {
+                let gaps = vec![format!("The logs were not searched. {error}")];
+                return Explanation { gaps, failed: true, made_at: Some(clock::millis()), ..explanation };
+            }
+        };
         let (restored, unstated): (Vec<_>, Vec<_>) = (0..self.rows().len())
             .filter(|at| self.rows()[*at].stated.is_none())
             .partition(|at| !restored.is_empty() && restored.contains_key(&hash(&self.rows()[*at].id)));

@@ -18,8 +18,8 @@ use crate::{
 const BUCKETS: usize = 40;
 const TREND_BUCKETS: usize = 10;
 const MOST_COLUMNS: usize = 8;
-/// As good as for ever.
-pub(crate) const PATIENT: Duration = Duration::from_secs(3600);
+/// A wait for logs or checks that is as good as for ever.
+pub const PATIENT: Duration = Duration::from_secs(3600);
 
 impl View {
     /// Blocks. Positions of the matching messages, oldest first.

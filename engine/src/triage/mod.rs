@@ -13,7 +13,7 @@ mod scan;
 use std::{collections::HashMap, sync::Arc};
 
 pub(crate) use clues::{Clues, Rank};
-pub(crate) use list::PATIENT;
+pub use list::PATIENT;
 use model::{Place, ScanProgress};
 use parking_lot::Mutex;
 pub(crate) use reading::{View, hash};

@@ -4,11 +4,10 @@ use model::{
     Actor, Cause, Confirmation, Coverage, Item, Job, Kind, ListQuery, Listing, Message, Place, Rate, Request, Role,
     Selection,
 };
+pub use nixie_engine::PATIENT;
 use nixie_engine::{Config, Engine, ScanOptions};
 use sandbox::{Content, Sandbox};
 use tempfile::TempDir;
-
-pub const PATIENT: Duration = Duration::from_secs(3600);
 
 pub fn operator() -> Actor {
     Actor::with_role("operator", Role::Operator)

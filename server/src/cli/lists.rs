@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use engine::PATIENT;
 use model::{LogQuery, Result, Severity, words};
 
 use super::{
     Cli, Exit,
     output::{or_dash, say, time},
-    reading::PATIENT,
 };
 
 impl Cli {

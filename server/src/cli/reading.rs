@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, io::IsTerminal, time::Duration};
 
-use engine::{Engine, Format, Freshness, ScanOptions, payload};
+use engine::{Engine, Format, Freshness, PATIENT, ScanOptions, payload};
 use model::{
     Address, Coverage, ErrorKind, Evidence, ListQuery, Message, Place, Result, ScanProgress, Selection, words,
 };
@@ -14,8 +14,6 @@ use super::{
     args::Read,
     output::{agrees, inert, or_dash, progress_bar, say, time},
 };
-
-pub const PATIENT: Duration = Duration::from_secs(3600);
 
 async fn watch_scan(progress: watch::Receiver<ScanProgress>) -> Result<Coverage> {
     let (bar, latest) = (progress_bar("Scanning"), progress.clone());

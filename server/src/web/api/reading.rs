@@ -1,13 +1,12 @@
 //! Queues, messages, causes, logs and findings.
 
-use std::time::Duration;
-
 use app::{Failure, Page};
 use axum::{
     Json,
     extract::{Path, Query},
     response::Response,
 };
+use engine::PATIENT;
 use engine::{Engine, ScanOptions};
 use model::{
     AuditEntry, Cause, Coverage, Finding, Invocation, ListQuery, LogQuery, Message, Note, Panel, Place, QueueSummary,
@@ -17,8 +16,6 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{Account, Answer, Paged, Paging};
-
-const PATIENT: Duration = Duration::from_secs(600);
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
