@@ -71,6 +71,12 @@ pub struct Stored {
     pub(crate) delayed: bool,
 }
 
+impl Stored {
+    pub fn is_hidden(&self) -> bool {
+        self.hidden_until.is_some()
+    }
+}
+
 #[derive(Default)]
 struct Group {
     members: BTreeSet<u64>,

@@ -173,7 +173,7 @@ pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
                         {ui::figure("Done", words::count(counts.done), format!("of {}", words::count(job.total())))}
                         {ui::figure("Failed", words::count(counts.failed), "still where they were")}
                         {ui::figure("Not found", words::count(counts.not_found), "gone, or out of reach")}
-                        {ui::figure("Maybe duplicated", words::count(counts.maybe_duplicated), "a call got no answer")}
+                        {ui::figure("Maybe duplicated", words::count(counts.maybe_duplicated), "sent twice, or still queued")}
                     </div>
                 </section>
             })}

@@ -124,7 +124,7 @@ impl Engine {
         (request.account, request.queue) = (Some(cleared.account.name().into()), cleared.queue.name.clone());
         let mut notes = self.notes(&request);
         if request.from == Place::Queue && matches!(request.kind, Kind::Redrive | Kind::Delete) {
-            let kept = self.custody_counts().await?.remove(&cleared.key);
+            let kept = Some(self.in_custody(&cleared.key).await?).filter(|count| *count > 0);
             notes.extend(kept.map(|count| format!("This leaves out the {} in custody.", words::messages(count))));
         }
         let preview = Preview {

@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use model::{Item, ItemState, JobId, Kind, Place, Result};
 use rusqlite::{OptionalExtension, Row, params};
 
 use super::records::{ITEM, read_item};
-use crate::{Engine, clock, store::word, triage::hash};
+use crate::{Engine, clock, store::word, sweep::Seen, triage::hash};
 
 const OF_QUEUE: &str = "FROM jobs JOIN items ON job = id WHERE queue_key = ?1";
 const REMOVALS: &str = "kind IN ('redrive', 'delete', 'take') AND origin_job IS NULL AND items.state = 'done'";
@@ -54,6 +55,32 @@ impl Engine {
             Ok(hash(row.get_ref(0)?.as_str()?))
         })
         .await
+    }
+
+    /// A standard queue can hand a held message to another reader, and then acknowledge a delete that does nothing.
+    /// Only a later look shows it. This puts such messages on their jobs' records.
+    pub(crate) async fn report_survivors(&self, key: &str, seen: Seen) -> Result<()> {
+        let select = format!("SELECT message_id, job, seq {OF_QUEUE} AND {REMOVALS} AND ended_at > ?2");
+        let (key, since) = (key.to_owned(), clock::millis() - STILL_RELEVANT);
+        let find = move |db: &mut rusqlite::Connection| {
+            let survivor = |row: &Row| Ok(seen.has(row.get_ref(0)?.as_str()?).then_some([row.get(1)?, row.get(2)?]));
+            db.prepare_cached(&select)?.query_map(params![key, since], survivor)?.flatten_ok().collect()
+        };
+        let survivors: Vec<[i64; 2]> = self.store.durable.run(find).await?;
+        if survivors.is_empty() {
+            return Ok(());
+        }
+        let detail = "It outlived its delete, and was seen in the queue again. A redrive will not send it twice.";
+        self.store
+            .durable
+            .write(move |db| {
+                let mut mark =
+                    db.prepare("UPDATE items SET maybe_duplicated = 1, detail = ? WHERE job = ? AND seq = ?")?;
+                survivors.iter().try_for_each(|[job, seq]| mark.execute(params![detail, job, seq]).map(drop))?;
+                let mut recount = db.prepare("UPDATE jobs SET counts = NULL WHERE id = ?")?;
+                survivors.iter().map(|[job, _]| job).unique().try_for_each(|job| recount.execute([job]).map(drop))
+            })
+            .await
     }
 
     /// How many messages Nixie took out so lately that SQS's counters may still include them.
@@ -124,6 +151,12 @@ impl Engine {
         kept.sort_unstable();
         kept.dedup_by_key(|(copy, _)| *copy);
         Ok(kept)
+    }
+
+    pub(super) async fn in_custody(&self, key: &str) -> Result<u64> {
+        let select = format!("SELECT count(*) {OF_QUEUE} AND kind = 'take' AND place = 'custody'");
+        let counts: Vec<i64> = self.journal_rows(select, key, 0, |row| row.get(0)).await?;
+        Ok(counts.iter().sum::<i64>() as u64)
     }
 
     /// How many messages each queue has in custody, by key.

@@ -35,8 +35,9 @@ pub(crate) fn retry_pauses() -> impl Iterator<Item = Duration> + Send {
 }
 
 struct Hold {
-    /// Answers overtake each other, so after a duplicate delivery any of the last few may be the one that works.
+    /// Answers overtake each other, so of duplicate deliveries whose polls overlapped, any may be the one that works.
     handles: Vec<Arc<str>>,
+    answered_at: Instant,
     until: Instant,
     group: Option<Box<str>>,
 }
@@ -135,15 +136,21 @@ impl Holds {
     /// Takes hold of what a receive sent at `asked_at` returned. Gives back the messages that were not held already.
     pub fn take(&self, received: Vec<(Message, String)>, asked_at: Instant) -> Vec<Message> {
         let (mut held, until, fifo) = (self.held.lock(), asked_at + LEASE, self.queue.is_fifo());
+        let answered_at = Instant::now();
         let fresh = received.into_iter().filter_map(|(message, handle)| {
             let Some(hold) = held.get_mut(message.id.as_str()) else {
                 let group = message.group.as_deref().filter(|_| fifo).map(Into::into);
-                held.insert(message.id.as_str().into(), Hold { handles: vec![handle.into()], until, group });
+                held.insert(
+                    message.id.as_str().into(),
+                    Hold { handles: vec![handle.into()], answered_at, until, group },
+                );
                 return Some(message);
             };
+            if asked_at > hold.answered_at {
+                hold.handles.clear();
+            }
             hold.handles.insert(0, handle.into());
-            hold.handles.truncate(4);
-            hold.until = until;
+            (hold.answered_at, hold.until) = (answered_at, until);
             None
         });
         let fresh: Vec<Message> = fresh.collect();

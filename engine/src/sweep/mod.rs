@@ -36,6 +36,20 @@ pub(crate) enum Swept {
     Quiet,
 }
 
+/// The ids that a sweep has met.
+#[derive(Default)]
+pub(crate) struct Seen(HashSet<u64>);
+
+impl Seen {
+    fn is_new(&mut self, id: &str) -> bool {
+        self.0.insert(xxh3_64(id.as_bytes()))
+    }
+
+    pub fn has(&self, id: &str) -> bool {
+        self.0.contains(&xxh3_64(id.as_bytes()))
+    }
+}
+
 struct Poll {
     fresh: Vec<Message>,
     received: usize,
@@ -60,7 +74,7 @@ pub(crate) struct Sweep {
     failing_since: Option<Instant>,
     closed: bool,
     at_start: Depth,
-    seen: HashSet<u64>,
+    pub met: Seen,
     group_sizes: HashMap<u64, u32>,
     deleted: u64,
 }
@@ -159,14 +173,14 @@ impl Sweep {
             failing_since: None,
             closed: false,
             at_start,
-            seen: HashSet::new(),
+            met: Seen::default(),
             group_sizes: HashMap::new(),
             deleted: 0,
         })
     }
 
     pub fn seen(&self) -> u64 {
-        self.seen.len() as u64
+        self.met.0.len() as u64
     }
 
     pub fn expected(&self) -> u64 {
@@ -230,7 +244,7 @@ impl Sweep {
         let most = if self.holds.queue.is_fifo() { FIRST_POLLS + self.group_sizes.len() } else { MOST_POLLS };
         (self.draining, self.empty_rounds, self.width) = (false, 0, (self.width + 16).min(most));
         for message in &poll.fresh {
-            if self.seen.insert(xxh3_64(message.id.as_bytes())) && self.holds.queue.is_fifo() {
+            if self.met.is_new(&message.id) && self.holds.queue.is_fifo() {
                 *self
                     .group_sizes
                     .entry(xxh3_64(message.group.as_deref().unwrap_or_default().as_bytes()))

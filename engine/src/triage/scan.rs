@@ -227,15 +227,15 @@ impl Engine {
         let swept = swept.await;
         drop(batches);
         // The lock lasts until the scan is on record, so that a process waiting to join it finds it there.
-        let _lock = sweep.holds.clone();
-        let (released, written) = tokio::join!(sweep.finish(), writer);
+        let (_lock, met) = (sweep.holds.clone(), std::mem::take(&mut sweep.met));
+        let (released, written, reported) = tokio::join!(sweep.finish(), writer, self.report_survivors(key, met));
         let (coverage, scan) = (swept?, crate::joined(written).await?);
         let record = json(&coverage);
         self.store
             .cache
             .run(move |db| db.execute("UPDATE scans SET coverage = ? WHERE id = ?", params![record, scan]))
             .await?;
-        released.map(|_| coverage)
+        released.and(reported).map(|()| coverage)
     }
 
     /// Returns the scan's id.

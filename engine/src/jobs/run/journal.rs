@@ -45,6 +45,10 @@ pub(super) enum Entry {
         job: JobId,
         seq: i64,
     },
+    /// An earlier run's delete went unrecorded, and the sweep did not meet the message.
+    PresumedDone {
+        seq: i64,
+    },
     /// With `unsure` the item keeps its state and its copy, since the step may have happened.
     Failed {
         item: Key,
@@ -141,6 +145,14 @@ impl Page {
                     params![format!("Job {} finished its delete.", self.job), job.0, seq],
                 )?;
                 run("UPDATE jobs SET counts = NULL WHERE id = ?", params![job.0])
+            }
+            // Another reader may have had it in hand, which counters that lag do not show.
+            Entry::PresumedDone { seq } => {
+                let detail = "Its delete went unrecorded, and it was not seen in the queue again.";
+                run(
+                    "UPDATE items SET state = 'done', maybe_duplicated = 1, detail = ? WHERE job = ? AND seq = ?",
+                    params![detail, self.job.0, seq],
+                )
             }
             Entry::Failed { item, reason, unsure } => {
                 // What may have taken effect keeps its state, and with it the deduplication id for the next try.

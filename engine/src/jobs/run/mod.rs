@@ -273,18 +273,11 @@ impl Runner<'_> {
         }
         // A message that an earlier run was deleting is at the head of its group, if it is there at all.
         let would_have_seen = coverage.reason.as_deref().is_none_or(|reason| reason == DEEP_GROUP);
-        let (id, wanted): (_, HashMap<i64, (u128, Mark)>) = (
-            self.job.id,
-            self.marks
-                .iter()
-                .filter(|(_, (_, mark))| mark.is_awaited())
-                .map(|(message, (seq, mark))| (*seq, (*message, *mark)))
-                .collect(),
-        );
-        let entry = |(seq, (message, mark)): (i64, (u128, Mark))| {
+        let wanted = self.marks.iter().filter(|(_, (_, mark))| mark.is_awaited());
+        let entry = |(&message, &(seq, mark)): (&u128, &(i64, Mark))| {
             let item = (seq, "".into());
             match (mark, self.priors.get(&message)) {
-                (Mark::MaybeDeleted, _) if would_have_seen => Entry::Done { job: id, seq },
+                (Mark::MaybeDeleted, _) if would_have_seen => Entry::PresumedDone { seq },
                 (Mark::Undeleted | Mark::MaybeDeleted, _) => Entry::Failed {
                     item,
                     reason: "It may still be in the queue too. Resume the job to finish its delete.".into(),
@@ -295,7 +288,7 @@ impl Runner<'_> {
                 _ => Entry::NotFound { item, reason: format!("It was not seen. The sweep saw {coverage}.") },
             }
         };
-        self.journal.commit(wanted.into_iter().map(entry).collect()).await
+        self.journal.commit(wanted.map(entry).collect()).await
     }
 
     async fn conclude(mut self) -> Result<Ending> {

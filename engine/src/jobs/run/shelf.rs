@@ -43,7 +43,7 @@ impl Shelf {
     pub async fn next(&mut self) -> Result<Vec<Shelved>> {
         let (db, job, (from, end)) = (self.db.clone(), self.job, self.range);
         let select = format!(
-            "SELECT own.seq, own.message_id, own.state, own.deduplication_id, origin.state IN ('removing', 'sent'),
+            "SELECT own.seq, own.message_id, own.state, own.deduplication_id, origin.state IN ('removing', 'sent') OR origin.maybe_duplicated,
                 copies.id IS NOT NULL AND (own.origin_job IS NULL OR origin.place IS NOT NULL), meta, body
              FROM items AS own LEFT JOIN copies ON copies.id = own.copy LEFT JOIN items AS origin ON origin.job = own.origin_job AND origin.seq = own.origin_seq
              WHERE own.job = ? AND own.seq >= ? AND own.seq < ? AND own.state IN ({}) ORDER BY own.seq LIMIT 1000",

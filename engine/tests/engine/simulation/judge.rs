@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use model::{Item, ItemState, JobId, JobState, Kind, Place};
-use nixie_engine::Engine;
+use model::{Item, ItemState, Job, JobId, JobState, Kind, Message, Place};
+use nixie_engine::{Engine, ScanOptions};
 use sandbox::{Content, Sandbox, Stored, World};
 
 use super::scenario::{Letter, Round, Scenario, number};
@@ -19,6 +19,10 @@ fn expected(round: &Round, letter: &Letter) -> Content {
 
 fn admits_a_duplicate(item: &Item) -> bool {
     item.maybe_duplicated || matches!(item.state, ItemState::Sending | ItemState::Sent | ItemState::Removing)
+}
+
+fn admits_lost_answer(job: &Job) -> bool {
+    job.status.as_ref().is_some_and(|status| status.contains("lost an answer"))
 }
 
 /// Prints what SQS saw of a message, if a promise about it turns out broken.
@@ -69,10 +73,13 @@ pub async fn judge(
     assert_eq!(last.counts.remaining, 0, "5: a finished job has settled every message");
 
     // Holds may outlast a job only if it says so, if a killed process made them, or if they are a competitor's.
-    let (competed, consumed) = scenario.taken.lock().map(|taken| (!taken.0.is_empty(), taken.1.clone())).unwrap();
+    let competed = !scenario.taken.lock().unwrap().0.is_empty();
     let scanned_over_faults = !request.sweeps() || jobs.len() > 1;
-    let admits_lost_answer = last.status.as_ref().is_some_and(|status| status.contains("lost an answer"));
-    if last.error.is_some() || admits_lost_answer || sandbox::now() - left_holds_at < 50_000 || scanned_over_faults {
+    if last.error.is_some()
+        || admits_lost_answer(last)
+        || sandbox::now() - left_holds_at < 50_000
+        || scanned_over_faults
+    {
         sleep(50).await;
     } else if competed {
         sleep(8).await;
@@ -88,8 +95,31 @@ pub async fn judge(
                 .map(|message| (message.id.clone(), message)),
         );
     }
-    let world = &mut *sandbox.world();
-    world.faults = faults;
+    let survivors = judge_ledger(&mut sandbox.world(), scenario, round, &jobs, &items, &kept);
+    if !survivors.is_empty() {
+        Engine::scanned(engine.scan(&actor, &request.address(), ScanOptions::default()).await.unwrap()).await.unwrap();
+        let mut reported = HashSet::new();
+        for id in ids {
+            let items = engine.job_items(&actor, *id, true, 0, usize::MAX).await.unwrap();
+            reported.extend(items.into_iter().filter(admits_a_duplicate).map(|item| item.id));
+        }
+        assert!(survivors.iter().all(|id| reported.contains(id)), "3: a scan did not report all of {survivors:?}");
+    }
+    sandbox.world().faults = faults;
+    kept.into_keys().collect()
+}
+
+/// Returns the ids that outlived their deletes in a way that only a scan can show.
+fn judge_ledger(
+    world: &mut World,
+    scenario: &Scenario,
+    round: &Round,
+    jobs: &[Job],
+    items: &HashMap<String, Vec<Item>>,
+    kept: &HashMap<String, Message>,
+) -> Vec<String> {
+    let (request, last) = (&round.request, jobs.last().unwrap());
+    let (competed, consumed) = scenario.taken.lock().map(|taken| (!taken.0.is_empty(), taken.1.clone())).unwrap();
     assert_eq!(world.queue(&scenario.dlq).in_flight(), 0, "2: nothing is left hidden");
 
     let queued: HashSet<String> = world.queue(&scenario.dlq).messages().map(|message| message.id.clone()).collect();
@@ -98,7 +128,7 @@ pub async fn judge(
     for queue in scenario.sources.iter().chain((!round.is_first).then_some(&scenario.dlq)) {
         ledger.extend(world.queue(queue).arrivals.iter().map(|message| (queue.as_str(), message.clone())));
     }
-    let fifo = scenario.dlq.ends_with(".fifo");
+    let (fifo, mut survivors) = (scenario.dlq.ends_with(".fifo"), Vec::new());
     for letter in &round.letters {
         let arrivals: Vec<_> = ledger.iter().filter(|(_, message)| number(&message.content.body) == letter.n).collect();
         let (results, n) = (items.get(&letter.id).map_or(&[][..], Vec::as_slice), letter.n);
@@ -132,15 +162,11 @@ pub async fn judge(
         assert!(letter.chosen || (!arrived && (is_queued || is_gone)), "2: {n} moved and was not chosen");
 
         // A standard queue acknowledges a delete whose handle an unseen delivery has made stale, and keeps the message.
-        let mut outlived = scenario.outlived.lock().unwrap();
-        outlived.extend((!fifo && admits_lost_answer && is_queued).then(|| letter.id.clone()));
-        let may_outlive_delete = outlived.contains(&letter.id);
-        let is_duplicated = arrivals.len() > 1
-            || (arrived
-                && is_queued
-                && !may_outlive_delete
-                && request.kind != Kind::Copy
-                && request.from != Place::Custody);
+        // No answer shows that, so the job may report it as late as the next scan.
+        let may_outlive_delete = request.sweeps()
+            && ((!fifo && admits_lost_answer(last)) || scenario.unseen_deliveries.lock().unwrap().contains(&letter.id));
+        let is_left_behind = is_queued && request.kind != Kind::Copy && request.from != Place::Custody;
+        let is_duplicated = arrivals.len() > 1 || (arrived && is_left_behind && !may_outlive_delete);
         assert!(
             !is_duplicated || results.iter().any(admits_a_duplicate),
             "3: the duplicate of {n} was not reported: {results:?}"
@@ -152,10 +178,10 @@ pub async fn judge(
 
         if results.iter().any(|item| item.state == ItemState::Done) {
             assert!(arrived || !request.kind.sends(), "5: {n} is counted as done, and never arrived");
-            assert!(
-                !is_queued || !request.sweeps() || may_outlive_delete,
-                "5: {n} is counted as done, and is still in the DLQ: {results:?}"
-            );
+            if is_queued && request.sweeps() && !results.iter().any(admits_a_duplicate) {
+                assert!(may_outlive_delete, "5: {n} is counted as done, and is still in the DLQ: {results:?}");
+                survivors.push(letter.id.clone());
+            }
         } else {
             assert!(
                 !arrived || results.iter().any(admits_a_duplicate),
@@ -178,5 +204,5 @@ pub async fn judge(
             assert!(before < Some(position) || jobs.len() > 1, "4: {position:?} overtook {before:?} in its group");
         }
     }
-    kept.into_keys().collect()
+    survivors
 }

@@ -74,8 +74,8 @@ pub struct Scenario {
     leases_lapse: bool,
     /// The competitor's holds, and the ids that it deleted.
     pub taken: Arc<Mutex<(Vec<u64>, HashSet<String>)>>,
-    /// Ids that outlived their delete, as their job said some might.
-    pub outlived: Arc<Mutex<HashSet<String>>>,
+    /// Ids whose handles went stale by a delivery that Nixie could not see.
+    pub unseen_deliveries: Arc<Mutex<HashSet<String>>>,
 }
 
 pub fn number(body: &str) -> usize {
@@ -139,7 +139,7 @@ impl Scenario {
             crashes: (0..rng.usize(..4)).map(|_| rng.u32(1..70)).collect(),
             cancel_after: cancels.then(|| rng.u64(..600)),
             taken: Arc::default(),
-            outlived: Arc::default(),
+            unseen_deliveries: Arc::default(),
             rng,
             plot,
             plain,
@@ -275,7 +275,15 @@ impl Scenario {
                     }
                     if competes && world.now - started_at < 60_000 && world.chance(0.3) {
                         let (seconds, mut taken) = (world.rng.i64(1..8), scenario.taken.lock().unwrap());
+                        let hidden = HashSet::<String>::from_iter(
+                            world
+                                .queue(&scenario.dlq)
+                                .messages()
+                                .filter(|message| message.is_hidden())
+                                .map(|message| message.id.clone()),
+                        );
                         for (seq, message) in world.receive(&scenario.dlq, 2, seconds) {
+                            scenario.unseen_deliveries.lock().unwrap().extend(hidden.get(&message.id).cloned());
                             taken.0.push(seq);
                             if world.chance(0.3) {
                                 world.delete(&scenario.dlq, seq);
