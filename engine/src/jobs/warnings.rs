@@ -94,11 +94,21 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
         Ok::<_, (String, bool)>((way.target, way.how, passes))
     };
     let (mut routes, mut cautions) = (BTreeMap::<_, u64>::new(), BTreeMap::<String, u64>::new());
-    for judged in crate::blocking(move || reading.visit(&rising, |_, message| Some(judge(message)))).await? {
+    let tally = crate::blocking(move || {
+        let mut tally = BTreeMap::<_, u64>::new();
+        for some in rising.chunks(16_384) {
+            reading
+                .visit(some, |_, message| Some(judge(message)))?
+                .into_iter()
+                .for_each(|judged| *tally.entry(judged).or_default() += 1);
+        }
+        Result::<_>::Ok(tally)
+    });
+    for (judged, count) in tally.await? {
         let caution = match judged {
             Ok((target, how, passes)) => {
                 let name = model::short_name(&target).to_owned();
-                *routes.entry((target, how)).or_default() += 1;
+                *routes.entry((target, how)).or_default() += count;
                 match passes {
                     Some(true) => continue,
                     Some(false) => format!(
@@ -110,11 +120,11 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
                 }
             }
             Err((why, unrouted)) => {
-                preview.unrouted += u64::from(unrouted);
+                preview.unrouted += if unrouted { count } else { 0 };
                 format!("will not be sent. For each: {why}")
             }
         };
-        *cautions.entry(caution).or_default() += 1;
+        *cautions.entry(caution).or_default() += count;
     }
     preview.routes =
         routes.into_iter().map(|((target, how), count)| Route { target, count, how: how.into() }).collect();

@@ -85,11 +85,12 @@ pub fn visit<T: Send>(
     ids: &[i64],
     visit: impl Fn(usize, Stored) -> rusqlite::Result<Option<T>> + Sync,
 ) -> Result<Vec<T>> {
-    const CHUNK: usize = 4096;
-    let chunks = ids.par_chunks(CHUNK).enumerate().map(|(chunk, ids)| {
+    const CHUNK: usize = 1024;
+    const WAVE: usize = 32 * CHUNK;
+    let read = |first: usize, ids: &[i64]| {
         db.with(|db| {
             let mut select = db.prepare_cached("SELECT id, meta, body FROM copies WHERE id BETWEEN ? AND ?")?;
-            let (mut found, mut at) = (Vec::new(), chunk * CHUNK);
+            let (mut found, mut at) = (Vec::new(), first);
             // Stepping over a few unwanted rows is cheaper than seeking.
             for run in ids.chunk_by(|a, b| b - a <= 8) {
                 let mut rows = select.query([run[0], run[run.len() - 1]])?;
@@ -102,6 +103,12 @@ pub fn visit<T: Send>(
             }
             Ok(found)
         })
-    });
-    Ok(chunks.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    };
+    // In waves, so that the results never exist twice. Capacity that is not written to takes no memory.
+    let mut all = Vec::with_capacity(ids.len());
+    for (wave, ids) in ids.chunks(WAVE).enumerate() {
+        let chunks = ids.par_chunks(CHUNK).enumerate().map(|(chunk, ids)| read(wave * WAVE + chunk * CHUNK, ids));
+        all.extend(chunks.collect::<Result<Vec<_>>>()?.into_iter().flatten());
+    }
+    Ok(all)
 }

@@ -1,7 +1,7 @@
 //! A light index over a scan, custody or the archive. Bodies stay on disk.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashSet, VecDeque},
     sync::{Arc, atomic::AtomicBool},
 };
 
@@ -224,9 +224,10 @@ impl Engine {
             let flags = |ids: &HashSet<u128>| {
                 reading.rows.iter().map(|row| !ids.is_empty() && ids.contains(&hash(&row.id))).collect::<Vec<_>>()
             };
-            let (gone, mut duplicate, mut bodies) = (flags(&removed), vec![false; reading.rows.len()], HashMap::new());
+            let (gone, mut duplicate, mut bodies) =
+                (flags(&removed), vec![false; reading.rows.len()], HashSet::with_capacity(reading.rows.len()));
             for at in reading.by_age.iter().map(|at| *at as usize).filter(|at| !gone[*at]) {
-                duplicate[at] = bodies.insert(reading.rows[at].body_hash, ()).is_some();
+                duplicate[at] = !bodies.insert(&reading.rows[at].body_hash);
             }
             Standing {
                 remaining: gone.iter().filter(|gone| !**gone).count() as u64,
