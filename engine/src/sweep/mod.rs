@@ -73,6 +73,7 @@ pub(crate) struct Sweep {
     news_at: Instant,
     failing_since: Option<Instant>,
     closed: bool,
+    holds_all: bool,
     at_start: Depth,
     pub met: Seen,
     group_sizes: HashMap<u64, u32>,
@@ -172,6 +173,7 @@ impl Sweep {
             news_at: Instant::now(),
             failing_since: None,
             closed: false,
+            holds_all: false,
             at_start,
             met: Seen::default(),
             group_sizes: HashMap::new(),
@@ -195,11 +197,21 @@ impl Sweep {
     pub fn waiting_for(&self) -> Option<&'static str> {
         match self.empty_rounds {
             0 | 1 => None,
-            _ if self.holds.is_worth_waiting() => Some("messages hidden by an answer that AWS lost"),
+            _ if self.holds.is_worth_waiting() && !self.holds_all => Some("messages hidden by an answer that AWS lost"),
             // Counters can lag, so meeting them does not show that none of those are left.
             _ if self.holds.has_inherited() => Some("messages that an interrupted sweep still hides"),
             _ => None,
         }
+    }
+
+    /// For a sweep that deletes nothing. Counters that show all the queue's messages in its hands have caught up, so
+    /// a lost answer hid none that it lacks.
+    pub async fn stop_waiting_if_all_held(&mut self) {
+        if self.holds_all || self.empty_rounds < 2 || self.seen() != self.expected() || !self.holds.is_worth_waiting() {
+            return;
+        }
+        let all = Depth { in_flight: self.seen(), ..Depth::default() };
+        self.holds_all = self.holds.aws.describe(&self.holds.queue.url).await.is_ok_and(|queue| queue.depth == all);
     }
 
     /// Deleting or releasing can make more messages available, so the quiet so far proves nothing.

@@ -195,11 +195,15 @@ impl Engine {
         let writer = tokio::spawn(self.clone().write_copies(key.clone(), queued));
         let swept = async {
             let mut tick = tokio::time::interval(std::time::Duration::from_millis(500));
+
             while sample.is_none_or(|enough| sweep.seen() < enough) {
                 tokio::select! {
                 biased;
                 () = self.stopping.cancelled() => return Err(stopped()),
-                _ = tick.tick() => {}
+                _ = tick.tick() => {
+                        sweep.stop_waiting_if_all_held().await;
+                        tick.reset();
+                    }
                                     swept = sweep.next() => match swept? {
                                         // If the writer has failed, its error is the one to report.
                                         Swept::Messages(messages) => {

@@ -426,3 +426,25 @@ fn a_delete_that_was_never_seen_to_work_is_not_claimed_as_sure() {
         assert_eq!((counts.done, counts.maybe_duplicated, rig.depth("orders").0), (1, 1, 1));
     });
 }
+
+#[test]
+fn a_scan_waits_out_a_failed_receive_only_if_that_hid_something() {
+    for (took_effect, seconds) in [(false, 0..10), (true, 45..60)] {
+        rig(async |rig| {
+            rig.fill("orders", 25, 0);
+            let (started, scan) = (tokio::time::Instant::now(), rig.scan("orders-dlq"));
+            rig.sandbox.world().faults.errors.insert("ReceiveMessage".into(), "InternalError".into());
+            let fault = async {
+                while !rig.sandbox.world().calls.contains_key("ReceiveMessage") {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+                let world = &mut *rig.sandbox.world();
+                world.faults.errors.clear();
+                world.receive("orders-dlq", if took_effect { 10 } else { 0 }, 45);
+            };
+            let (coverage, ()) = tokio::join!(scan, fault);
+            assert_eq!((coverage.seen, coverage.complete), (25, true));
+            assert!(seconds.contains(&started.elapsed().as_secs()), "{:?}", started.elapsed());
+        });
+    }
+}
