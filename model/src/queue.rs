@@ -229,6 +229,10 @@ pub struct QueueSummary {
     pub is_dlq: bool,
     pub sources: Vec<String>,
     pub consumers: Vec<String>,
+    /// Messages that Nixie took out of this queue and keeps.
+    pub in_custody: u64,
+    /// Its state in words, such as `waiting; trigger paused`. Trends need a server that has been watching.
+    pub verdict: Option<String>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub read_at: Option<Time>,
     pub error: Option<String>,

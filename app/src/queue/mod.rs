@@ -5,6 +5,8 @@ mod details;
 pub mod import;
 pub mod scan;
 
+use std::collections::BTreeMap;
+
 use axum::extract::Path;
 use engine::{QueuePage, QueueView};
 use leptos::prelude::*;
@@ -72,6 +74,23 @@ async fn cancel_move_task(account: String, name: String, back: String) -> Result
 /// A button that previews a job on the whole queue.
 pub fn job_button(page: &Page, at: &Address, act: &str, fields: &[(&str, &str)], label: &'static str) -> AnyView {
     page.form_on("preview", at, "", &[&[("act", act)], fields].concat(), view! { <button>{label}</button> })
+}
+
+/// A tag for its own findings, and for the worst among its sources' and consumers'.
+fn findings(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
+    let mut by_resource = BTreeMap::<&str, Vec<Severity>>::new();
+    for finding in queue.findings.iter().filter(|finding| finding.severity < Severity::NotRun) {
+        by_resource.entry(&finding.resource).or_default().push(finding.severity);
+    }
+    let worst = |severities: &[Severity]| severities.iter().copied().min().unwrap_or(Severity::NotRun);
+    let own = by_resource.remove_entry(at.name.as_str());
+    let other = by_resource.into_iter().min_by_key(|(_, severities)| worst(severities));
+    let tag = |(resource, severities): (&str, Vec<Severity>)| {
+        let count = words::plural(severities.len(), "finding");
+        let text = if resource == at.name { count } else { format!("{count} on {resource}") };
+        view! { <a class=format!("tag {}", ui::tone(worst(&severities))) href=page.link("/checks", &[("q", resource)])>{text}</a> }.into_any()
+    };
+    own.into_iter().chain(other.filter(|(_, severities)| worst(severities) < Severity::Info)).map(tag).collect()
 }
 
 fn menu(page: &Page, at: &Address, queue: &QueuePage) -> AnyView {
@@ -199,8 +218,7 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
             tabs.extend((view.in_custody > 0 || page.place() == Place::Custody).then(|| tab(format!("Custody ({})", words::count(view.in_custody)), Place::Custody)));
             tabs.push(tab("Archive".into(), Place::Archive));
         }
-        let (depth, findings) = (view.queue.depth, queue.findings.iter().filter(|finding| finding.severity < Severity::NotRun));
-        let worst = findings.clone().map(|finding| finding.severity).min();
+        let depth = view.queue.depth;
         view! {
             <div class="head">
                 <div class="what">
@@ -209,7 +227,7 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
                         {page.account_tag(&snapshot.account.name)}
                         {view.links.dlq_basis.map(|basis| ui::tag("", if basis == model::DlqBasis::Name { "DLQ, by its name" } else { "DLQ" }))}
                         {view.verdict.as_ref().map(|verdict| ui::tag(ui::tone(verdict.severity), &verdict.text))}
-                        {worst.map(|worst| view! { <a class=format!("tag {}", ui::tone(worst)) href=page.link("/checks", &[("q", &at.name)])>{words::plural(findings.count(), "finding")}</a> })}
+                        {findings(&page, &at, &queue)}
                         {view.acknowledged.as_ref().map(|hush| ui::tag("", format!("acknowledged by {}", hush.author)))}
                     </div>
                     <div class="line quiet">

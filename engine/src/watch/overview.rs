@@ -61,6 +61,7 @@ pub struct QueuePage {
     /// Newest first.
     pub jobs: Vec<Job>,
     pub move_tasks: Vec<MoveTask>,
+    /// On it, on the queues that dead-letter to it, and on their consumers.
     pub findings: Vec<Finding>,
     pub runbook: Option<String>,
 }
@@ -217,6 +218,8 @@ impl Engine {
                     .map(|trigger| trigger.function().into())
                     .chain(view.links.worker_logs.clone())
                     .collect(),
+                in_custody: view.in_custody,
+                verdict: view.verdict.as_ref().map(|verdict| verdict.text.clone()),
                 read_at: queue.read_at,
                 error: queue.problem.as_ref().map(ToString::to_string),
             }
@@ -251,9 +254,9 @@ impl Engine {
             scan: self.scan_progress(&cleared.key),
             jobs: self.jobs_where(actor, Some(&cleared.key), 0, 20).await?,
             move_tasks: if view.links.sources.is_empty() { Vec::new() } else { self.move_tasks(&cleared).await },
-            findings: super::checks::of_queue(&snapshot, queue)
+            findings: super::checks::around_queue(&snapshot, queue)
                 .into_iter()
-                .filter(|finding| hushes.muting(finding).is_none())
+                .filter(|finding| self.may_see(actor, finding) && hushes.muting(finding).is_none())
                 .collect(),
             runbook: self
                 .config

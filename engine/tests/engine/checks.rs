@@ -110,3 +110,24 @@ fn a_check_without_its_permission_is_not_run() {
     assert_eq!((found.len(), found[0].rule, found[0].severity), (1, "dlq-unwatched", Severity::NotRun));
     assert!(found[0].message.contains("cloudwatch:DescribeAlarms"));
 }
+
+#[test]
+fn a_dlqs_page_has_the_findings_on_its_sources_consumer_for_those_who_may_see_them() {
+    rig(async |rig| {
+        {
+            let world = &mut *rig.sandbox.world();
+            let charge = Function::new(Runtime::Node, Logs::MessageId, |_, _| Verdict::Ok);
+            world.add_function("charge", charge).reserved_concurrency = Some(0);
+            world.add_trigger("orders", "charge", 1);
+        }
+        rig.engine.read_accounts(&operator(), None, true).await;
+        let mut narrow = operator();
+        narrow.grants[0].queues = "orders*".into();
+        for (actor, queue, shown) in
+            [(operator(), "orders-dlq", true), (operator(), "orders.fifo", false), (narrow, "orders-dlq", false)]
+        {
+            let findings = rig.engine.queue_page(&actor, &queue.into()).await.unwrap().findings;
+            assert_eq!(findings.iter().any(|finding| finding.resource == "charge"), shown, "{queue}: {findings:?}");
+        }
+    });
+}

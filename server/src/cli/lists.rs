@@ -24,12 +24,14 @@ impl Cli {
     pub(super) async fn queues(&self) -> Result<Exit> {
         let (partial, queues) = (self.read_accounts(false).await?, self.engine.queues(&self.actor).await?);
         let many = self.engine.config.account.len() > 1;
-        self.out.table(&["QUEUE", "WAITING", "IN FLIGHT", "DELAYED", "DLQ", "CONSUMERS"], &queues, |queue| {
+        self.out.table(&["QUEUE", "WAITING", "IN FLIGHT", "DELAYED", "DLQ", "CONSUMERS", "STATE"], &queues, |queue| {
             let name = if many { format!("{} ({})", queue.name, queue.account) } else { queue.name.clone() };
             let dlq = queue.dead_letter_queue.clone().or(queue.is_dlq.then(|| "(is one)".into()));
             let [visible, in_flight, delayed] =
                 [queue.visible, queue.in_flight, queue.delayed].map(|count| count.map_or("?".into(), words::count));
-            vec![name, visible, in_flight, delayed, or_dash(dlq), queue.consumers.join(", ")]
+            let custody = (queue.in_custody > 0).then(|| format!("{} in custody", words::count(queue.in_custody)));
+            let state = queue.verdict.iter().cloned().chain(custody).collect::<Vec<_>>().join("; ");
+            vec![name, visible, in_flight, delayed, or_dash(dlq), queue.consumers.join(", "), state]
         });
         let unread: Vec<_> = queues.iter().filter_map(|queue| queue.error.as_ref()).collect();
         match unread.first() {

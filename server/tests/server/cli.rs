@@ -167,3 +167,13 @@ fn a_job_can_be_restored_after_its_account_is_given_a_name() {
     assert_eq!((rig.run("nixie restore 1 --yes").code, rig.depth("orders-dlq")), (0, (3, 0)));
     rig.run("nixie note orders-dlq deadbeef typo").says(2, "has no cause deadbeef");
 }
+
+#[test]
+fn the_list_of_queues_shows_what_is_in_custody() {
+    let rig = Rig::new(3);
+    rig.configure("durable_data_dir = true");
+    assert_eq!(rig.run("nixie custody take orders-dlq --all --yes").code, 0);
+    let queues = rig.run("nixie --json queues").lines();
+    let dlq = queues.iter().find(|queue| queue["name"] == "orders-dlq").unwrap();
+    assert_eq!((&dlq["visible"], &dlq["in_custody"]), (&json!(0), &json!(3)));
+}

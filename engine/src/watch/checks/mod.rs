@@ -4,10 +4,10 @@ mod policy;
 mod probes;
 mod settings;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use model::{Actor, Finding, Panel, Queue, Result, Role, Severity, Snapshot};
-pub(super) use settings::of_queue;
+use settings::of_queue;
 
 use crate::{Engine, account::Account};
 
@@ -55,7 +55,25 @@ fn set_attribute(queue: &Queue, name: &str, value: impl ToString) -> Option<Stri
     ))
 }
 
+/// The checks that need no call, on a queue, on those that dead-letter to it, and on their consumers.
+pub(super) fn around_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
+    let (mut report, links) = (Report::new(snapshot), snapshot.links(&queue.name));
+    let sources = links.sources.iter().filter_map(|name| snapshot.queues.get(name)).map(|source| &**source);
+    let mut functions = BTreeSet::new();
+    for queue in [queue].into_iter().chain(sources) {
+        report.findings.extend(of_queue(snapshot, queue));
+        functions.extend(snapshot.links(&queue.name).triggers.iter().map(|trigger| trigger.function().to_owned()));
+    }
+    settings::of_functions(&mut report, functions.iter().map(String::as_str));
+    report.findings
+}
+
 impl Engine {
+    pub(super) fn may_see(&self, actor: &Actor, finding: &Finding) -> bool {
+        let queues = if finding.is_queue { &finding.resource } else { "*" };
+        finding.resource == "*" || self.may(actor, Role::Viewer, &finding.account, queues)
+    }
+
     async fn check_account(self, account: Arc<Account>) -> Arc<Vec<Finding>> {
         account.ensure_wiring().await;
         let snapshot = account.snapshot();
@@ -86,7 +104,8 @@ impl Engine {
                 .filter(|queue| account.includes(queue))
                 .flat_map(|queue| of_queue(&snapshot, queue)),
         );
-        settings::of_functions(&mut report);
+        settings::of_functions(&mut report, snapshot.functions.keys().map(String::as_str));
+        settings::of_subscriptions(&mut report);
         self.probe(&account, &mut report).await;
         Arc::new(report.findings)
     }
@@ -113,19 +132,10 @@ impl Engine {
             return Ok(None);
         };
         let hushes = self.hushes().await?;
-        let visible = |finding: &&Finding| {
-            finding.resource == "*"
-                || self.may(
-                    actor,
-                    Role::Viewer,
-                    &finding.account,
-                    if finding.is_queue { &finding.resource } else { "*" },
-                )
-        };
         let mut findings: Vec<Finding> = all
             .iter()
             .flat_map(|findings| findings.iter())
-            .filter(visible)
+            .filter(|finding| self.may_see(actor, finding))
             .map(|f| Finding { muted: hushes.muting(f), ..f.clone() })
             .collect();
         findings.sort_by(|a, b| {

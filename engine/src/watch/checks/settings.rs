@@ -114,7 +114,7 @@ fn of_redrive(report: &mut Report, queue: &Queue) {
     }
 }
 
-pub(crate) fn of_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
+pub(super) fn of_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
     let (mut report, links) = (Report::new(snapshot), snapshot.links(&queue.name));
     match (&queue.problem, queue.read_at) {
         (Some(error), None) => report.add("queue", NotRun, &queue.name, format!("Not checked. {error}"), None),
@@ -132,9 +132,11 @@ pub(crate) fn of_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
     report.findings
 }
 
-pub(super) fn of_functions(report: &mut Report) {
+pub(super) fn of_functions<'a>(report: &mut Report, names: impl Iterator<Item = &'a str>) {
     let snapshot = report.snapshot;
-    for (name, function) in snapshot.functions.iter().filter(|(name, _)| !name.contains(':')) {
+    for (name, function) in
+        names.filter(|name| !name.contains(':')).filter_map(|name| snapshot.functions.get_key_value(name))
+    {
         let triggers: Vec<&Trigger> =
             snapshot.triggers.iter().filter(|trigger| trigger.function() == name && trigger.is_enabled()).collect();
         let needed: i32 = triggers.iter().map(|trigger| trigger.max_concurrency.unwrap_or(5)).sum();
@@ -178,7 +180,10 @@ pub(super) fn of_functions(report: &mut Report) {
             }
         }
     }
-    for subscription in snapshot.subscriptions.iter().filter(|subscription| subscription.dlq_arn.is_none()) {
+}
+
+pub(super) fn of_subscriptions(report: &mut Report) {
+    for subscription in report.snapshot.subscriptions.iter().filter(|subscription| subscription.dlq_arn.is_none()) {
         let message = format!(
             "Its subscription to {} has no DLQ, so a message that SNS cannot deliver is lost.",
             short_name(&subscription.topic_arn)
