@@ -60,23 +60,29 @@ fn histogram(page: &Page, histogram: &Histogram) -> AnyView {
     .into_any()
 }
 
-fn coverage_bar(page: &Page, at: &Address, queue: &QueuePage, coverage: &Coverage) -> AnyView {
+fn coverage_bar(page: &Page, at: &Address, queue: &QueuePage, coverage: &Coverage, left: u64) -> AnyView {
     let again = match scan::is_simple(queue) {
         true => scan::form(page, at, false, view! { <button data-key="s">"Scan again"</button> }),
         false => view! { <a class="button" href=page.with(&[("rescan", "1")])>"Scan again…"</a> }.into_any(),
     };
+    let removed = (left < coverage.seen).then(|| format!("; {} removed since", words::count(coverage.seen - left)));
     let text = format!(
-        "{} of about {}, read {}",
+        "{} of about {}, read {}{}",
         words::count(coverage.seen),
         words::count(coverage.expected),
-        ui::ago(coverage.read_at)
+        ui::ago(coverage.read_at),
+        removed.unwrap_or_default()
     );
     view! { <div class="row coverage"><span class="quiet">{text}</span>{again}</div> }.into_any()
 }
 
 /// What the list cannot show, and custody where that is the answer.
 fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> Vec<AnyView> {
-    let Some(coverage) = &listing.coverage else { return Vec::new() };
+    let Some(coverage) =
+        listing.coverage.as_ref().filter(|coverage| listing.total > 0 || coverage.seen == 0 || coverage.complete)
+    else {
+        return Vec::new();
+    };
     let custody =
         || page.may(Role::Operator, at).then(|| job_button(page, at, "take:all", &[], "Take custody of them all…"));
     let (expiring, unseen) = (
@@ -88,7 +94,7 @@ fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> V
         Some(reason) => {
             let text = format!(
                 "This is part of the queue: {reason}. Counts, causes and searches cover only these {}.",
-                words::count(coverage.seen)
+                words::count(listing.total)
             );
             ui::notice(
                 "warn",
@@ -168,9 +174,13 @@ impl Messages {
             Self::Listed(listing, detail) => {
                 let toolbar = view! {
                     {(listing.matching > 1).then(|| histogram(page, &listing.histogram))}
-                    {listing.coverage.as_ref().map(|coverage| coverage_bar(page, at, queue, coverage))}
+                    {listing.coverage.as_ref().map(|coverage| coverage_bar(page, at, queue, coverage, listing.total))}
                 };
                 let body = match (listing.total, page.place()) {
+                    (0, Place::Queue) if queue.view.in_custody > 0 => {
+                        let custody = page.queue_link(at, "", &[("in", Place::Custody.into())]);
+                        view! { <div class="state"><h2>"Nothing is left of what this scan saw"</h2><a class="button primary" href=custody>{format!("See the {} in custody", words::count(queue.view.in_custody))}</a></div> }.into_any()
+                    }
                     (0, Place::Queue) if listing.coverage.as_ref().is_some_and(|coverage| !coverage.complete) => ui::empty("Nothing is left of what this scan saw", "Scan again for the rest."),
                     (0, Place::Queue) => ui::empty("No messages", "The scan found none, or Nixie has since removed them all. Removed messages are in the archive."),
                     (0, Place::Custody) => ui::empty("Nothing is in custody", "Custody keeps messages that are taken out of the DLQ into Nixie's store."),

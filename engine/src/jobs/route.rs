@@ -75,7 +75,7 @@ impl Router {
     pub fn way(&self, message: &Message) -> Result<Way, &'static str> {
         let way = |target: &str, how| Ok(Way { target: target.into(), how });
         match (&self.chosen, self.source_of(message)) {
-            (Some(target), _) if *target == self.queue.arn => way(target, "sent to the queue"),
+            (Some(target), _) if *target == self.queue.arn => way(target, "as new messages"),
             (Some(target), _) if is_function(target) => way(target, "invoked with each message's event"),
             (Some(target), _) => way(target, "the chosen destination"),
             (None, Some(source)) => way(source, "the queue that they came from"),

@@ -154,7 +154,7 @@ impl Cli {
     }
 
     async fn report(&self, job: &Job) -> Result<Exit> {
-        job.status.iter().for_each(say);
+        job.status.iter().filter(|status| !job.preview.notes.contains(status)).for_each(say);
         job.error.iter().for_each(|error| say(format!("nixie: {error}")));
         for item in self.engine.job_items(&self.actor, job.id, true, 0, 5).await? {
             say(format!(
