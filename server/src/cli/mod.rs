@@ -77,7 +77,7 @@ async fn dispatch(args: Args) -> Result<Exit> {
         _ => {}
     }
     let data_dir = setup::data_dir(&args, &config)?;
-    setup::run_as_owner(&data_dir)?;
+    setup::run_as_owner(&args, &data_dir)?;
     let cli = Cli { engine: Engine::open(config, &data_dir, None)?, actor: local_actor(), account: args.account, out };
     if !matches!(args.command, Command::Serve(_)) {
         setup::stop_on_signal(cli.engine.clone());

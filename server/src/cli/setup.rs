@@ -15,14 +15,32 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::{Args, Exit, output::say};
 
-/// Where the packages put it.
+/// Where the packages put them.
 const SYSTEM_CONFIG: &str = "/etc/nixie/nixie.toml";
+const SERVICE_ENVIRONMENT: &str = "/etc/nixie/environment";
+
+fn is_root() -> bool {
+    std::fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0)
+}
+
+/// What systemd gives the service, for a command that root runs on the service's store. The caller's own values win.
+fn service_environment(args: &Args) -> Result<Vec<(String, String)>> {
+    if !is_root() || args.config.is_some() || args.data_dir.is_some() || !Path::new(SERVICE_ENVIRONMENT).exists() {
+        return Ok(Vec::new());
+    }
+    let file = ini::Ini::load_from_file_noescape(SERVICE_ENVIRONMENT).map_err(|error| {
+        ErrorKind::Invalid
+            .error(format!("Could not read {SERVICE_ENVIRONMENT}: {error}."), "Write one NAME=value on each line.")
+    })?;
+    let unset = file.general_section().iter().filter(|(name, _)| std::env::var_os(name).is_none());
+    Ok(unset.map(|(name, value)| (name.into(), value.into())).collect())
+}
 
 pub fn config(args: &Args) -> Result<Config> {
     let file = args.config.as_deref().or(Some(Path::new(SYSTEM_CONFIG)).filter(|file| file.exists()));
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let config = Config::load(file, variables)?;
+    let config = Config::load(file, variables.chain(service_environment(args)?))?;
     Ok(Config { read_only: config.read_only || args.read_only, ..config })
 }
 
@@ -34,13 +52,13 @@ pub fn data_dir(args: &Args, config: &Config) -> Result<PathBuf> {
 }
 
 /// Files that root made in the service's store would lock the service out, so root runs the command as its owner.
-pub fn run_as_owner(data_dir: &Path) -> Result<()> {
-    let is_root = std::fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0);
-    let Some(owner) = std::fs::metadata(data_dir).ok().filter(|dir| is_root && dir.uid() != 0) else { return Ok(()) };
+pub fn run_as_owner(args: &Args, data_dir: &Path) -> Result<()> {
+    let Some(owner) = std::fs::metadata(data_dir).ok().filter(|dir| is_root() && dir.uid() != 0) else { return Ok(()) };
     let mut again = Command::new("/proc/self/exe");
     let error = again
         .arg0("nixie")
         .args(std::env::args_os().skip(1))
+        .envs(service_environment(args)?)
         .env("NIXIE_DATA_DIR", data_dir)
         .env("HOME", data_dir)
         .uid(owner.uid())
