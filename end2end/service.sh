@@ -31,7 +31,7 @@ until nixie --json jobs | grep '"done":[1-9]' >/dev/null; do sleep 1; done
 systemctl stop nixie
 [ "$(systemctl show --property=Result --value nixie)" = success ]
 nixie --json queues | grep '"name":"orders-dlq"' | says '"in_flight":0'
-nixie --json jobs resume 1 --rate max | says '"done":60'
+nixie --json jobs resume 1 --rate max --yes | says '"done":60'
 [ -z "$(find /var/lib/nixie ! -user nixie)" ]
 
 # An upgrade restarts it, and even a purge keeps the store.
