@@ -74,8 +74,8 @@ fn main() -> Result<()> {
         );
         ["app.js", "app_bg.wasm"].iter().try_for_each(|name| fs::write(out.join(name), ""))?;
     }
-    let sheets =
-        ["base", "layout", "parts", "triage"].map(|name| fs::read_to_string(root.join(format!("style/{name}.css"))));
+    let sheets = ["base", "layout", "parts", "charts", "logs", "map", "triage"]
+        .map(|name| fs::read_to_string(root.join(format!("style/{name}.css"))));
     fs::write(out.join("nixie.css"), sheets.into_iter().collect::<std::io::Result<String>>()?)?;
     fs::copy(root.join("public/icon.svg"), out.join("icon.svg"))?;
     let mut version = DefaultHasher::new();
