@@ -1,6 +1,8 @@
 // The whole journey against an emulator that others wrote, with a Lambda function that really runs.
 
 import assert from "node:assert/strict";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { after, before, test } from "node:test";
 
 import { Lambda } from "@aws-sdk/client-lambda";
@@ -9,7 +11,7 @@ import { strToU8, zipSync } from "fflate";
 
 import { launch, open, press, see } from "./support/browser.js";
 import { contract } from "./support/contract.js";
-import { account, ministack, serve, stopAll, until } from "./support/processes.js";
+import { NIXIE, account, ministack, run, serve, stopAll, until } from "./support/processes.js";
 
 const HANDLER = `
 import json
@@ -84,3 +86,18 @@ for (const javaScriptEnabled of [true, false]) {
 }
 
 test("the contract suite passes against ministack", () => contract(endpoint, ["dlq-lists-sources", "trace-header-survives"]));
+
+test("an assumed role reaches another account, named directly or by a profile", async () => {
+  // The emulator takes a key of twelve digits as an account's id.
+  const other = new SQS({ endpoint, region: "eu-west-1", credentials: { accessKeyId: "222222222222", secretAccessKey: "test" } });
+  await other.createQueue({ QueueName: "elsewhere" });
+  const role = "arn:aws:iam::222222222222:role/nixie";
+  const accounts = `[{name="own"}, {name="role", role_arn="${role}"}, {name="profile", profile="chained"}]`;
+  const env = { ...account(endpoint), AWS_ENDPOINT_URL_STS: endpoint, NIXIE__ACCOUNT: accounts };
+  mkdirSync(join(env.HOME, ".aws"));
+  writeFileSync(join(env.HOME, ".aws/config"), `[profile chained]\nrole_arn = ${role}\ncredential_source = Environment\n`);
+  const { code, stdout, stderr } = await run(NIXIE, ["queues", "--json"], env);
+  assert.equal(code, 0, stderr);
+  const queues = stdout.trim().split("\n").map((line) => JSON.parse(line));
+  assert.deepEqual(queues.filter(({ name }) => name === "elsewhere").map((queue) => queue.account), ["role", "profile"]);
+});

@@ -99,6 +99,8 @@ async fn handle(sandbox: &Sandbox, parts: &Parts, body: &[u8]) -> Response {
     let (refusal, loses_answer, there, back) = {
         let world = &mut *sandbox.world();
         *world.calls.entry(action.clone()).or_default() += 1;
+        let signature = parts.headers.get("authorization").and_then(|value| value.to_str().ok());
+        world.signers.extend(signature.and_then(|text| text.split(['=', '/']).nth(1)).map(String::from));
         let scripted = world.faults.errors.get(&action).or(world.faults.errors.get("*")).cloned();
         let code = scripted
             .or_else(|| world.chance(world.faults.expired_token).then(|| "ExpiredToken".into()))

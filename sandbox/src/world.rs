@@ -1,7 +1,7 @@
 //! Everything in the simulated account.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -58,6 +58,8 @@ pub struct World {
     pub trail: Vec<(i64, String, String)>,
     /// API calls served, by action.
     pub calls: BTreeMap<String, u64>,
+    /// The access keys that calls were signed with.
+    pub signers: BTreeSet<String>,
     pub(crate) endpoint: String,
     pub(crate) log_groups: BTreeMap<String, LogGroup>,
     pub(crate) insights: Vec<Value>,

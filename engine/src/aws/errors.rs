@@ -5,7 +5,7 @@ use std::error::Error as _;
 use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use model::{Error, ErrorKind::*, words::clip};
 
-const SIGN_IN: &str = "Set AWS_PROFILE or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`.";
+const SIGN_IN: &str = "Set AWS_PROFILE or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`. If the account's configuration names a profile or a role, check that.";
 
 pub(super) fn explain<E>(action: &str, resource: &str, error: &SdkError<E>) -> Error
 where
@@ -67,7 +67,10 @@ fn unanswered(action: &str, causes: &[String]) -> Error {
     let all = causes.join(": ").to_lowercase();
     let root = causes.last().map_or("no answer", |cause| cause.trim_end_matches('.'));
     let network = "Check the network, and AWS_ENDPOINT_URL if it is set.";
-    if all.contains("no credentials found") || all.contains("no providers in chain") {
+    if all.contains("no credentials found")
+        || all.contains("no providers in chain")
+        || root.ends_with("was not enabled")
+    {
         Credentials.error("No AWS credentials were found.", SIGN_IN)
     } else if all.contains("credential") || all.contains("identity") {
         Credentials.error(format!("Could not get AWS credentials: {}.", clip(root, 400)), SIGN_IN)

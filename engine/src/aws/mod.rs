@@ -21,7 +21,14 @@ use std::{
 };
 
 use aws_config::{
-    BehaviorVersion, Region, SdkConfig, retry::RetryConfig, sts::AssumeRoleProvider, timeout::TimeoutConfig,
+    BehaviorVersion, Region, SdkConfig,
+    environment::EnvironmentVariableRegionProvider,
+    meta::region::RegionProviderChain,
+    profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider},
+    provider_config::ProviderConfig,
+    retry::RetryConfig,
+    sts::AssumeRoleProvider,
+    timeout::TimeoutConfig,
 };
 use aws_sdk_sqs::{
     config::{SharedCredentialsProvider, StalledStreamProtectionConfig},
@@ -73,12 +80,24 @@ async fn load(account: &config::Account) -> SdkConfig {
         connector.set_connector_settings(settings.cloned()).set_sleep_impl(components.and_then(|c| c.sleep_impl()));
         connector.tls_provider(TLS).build()
     });
-    let mut loader = aws_config::defaults(BehaviorVersion::latest()).http_client(http).timeout_config(timeouts(8));
+    let mut loader =
+        aws_config::defaults(BehaviorVersion::latest()).http_client(http.clone()).timeout_config(timeouts(8));
+    let mut region = account.region.clone().map(Region::new);
+    // The chain puts the environment's keys and region before any profile's, which would make all accounts one.
     if let Some(profile) = &account.profile {
-        loader = loader.profile_name(profile);
+        let own = ProfileFileRegionProvider::builder().profile_name(profile).build();
+        region = RegionProviderChain::first_try(region)
+            .or_else(own)
+            .or_else(EnvironmentVariableRegionProvider::new())
+            .region()
+            .await;
+        let settings = ProviderConfig::without_region().with_behavior_version(Some(BehaviorVersion::latest()));
+        let settings = settings.with_region(region.clone()).with_http_client(http).with_timeout_config(timeouts(8));
+        let credentials = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(profile);
+        loader = loader.profile_name(profile).credentials_provider(credentials.build());
     }
-    if let Some(region) = &account.region {
-        loader = loader.region(Region::new(region.clone()));
+    if let Some(region) = region {
+        loader = loader.region(region);
     }
     if let Some(endpoint) = &account.endpoint {
         loader = loader.endpoint_url(endpoint);

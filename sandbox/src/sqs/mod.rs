@@ -21,6 +21,8 @@ use crate::{
 struct Request {
     queue_url: String,
     queue_name: String,
+    #[serde(rename = "QueueOwnerAWSAccountId")]
+    owner: Option<String>,
     queue_name_prefix: String,
     attributes: BTreeMap<String, String>,
     max_results: Option<usize>,
@@ -79,6 +81,9 @@ pub(crate) async fn handle(sandbox: &Sandbox, action: &str, body: &[u8]) -> Answ
             let attributes: Vec<_> = request.attributes.iter().map(|(k, v)| (k.as_str(), v.as_str())).collect();
             world.create_queue(&request.queue_name, &attributes);
             ok(json!({"QueueUrl": world.queue_url(&request.queue_name)}))
+        }
+        "GetQueueUrl" if request.owner.as_ref().is_some_and(|owner| owner != ACCOUNT) => {
+            Err(refuse("QueueDoesNotExist", "The specified queue does not exist."))
         }
         "GetQueueUrl" => ok(json!({"QueueUrl": world.queue_url(world.existing(&request.queue_name)?)})),
         "ListQueues" => {
