@@ -1,13 +1,10 @@
 //! The configuration file, and the `NIXIE__…` variables that override it.
 
-use std::{
-    collections::BTreeMap,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+mod load;
 
-use model::{AlertRule, Error, ErrorKind, Grant, Result};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+
+use model::{AlertRule, Grant};
 use serde::Deserialize;
 use url::Url;
 use wildmatch::WildMatch;
@@ -101,6 +98,7 @@ pub struct Oidc {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Proxy {
+    #[serde(deserialize_with = "load::networks")]
     pub trusted: Vec<ipnet::IpNet>,
     pub user_header: String,
     pub groups_header: Option<String>,
@@ -186,60 +184,7 @@ impl Default for Alerts {
     }
 }
 
-fn invalid(message: String) -> Error {
-    ErrorKind::Invalid.error(message, "See docs/configuration.md.")
-}
-
 impl Config {
-    pub fn load(file: Option<&Path>, variables: impl Iterator<Item = (String, String)>) -> Result<Self> {
-        let name = file.map(|file| file.display().to_string()).unwrap_or_default();
-        let text = file.map(crate::transfer::read_text).transpose();
-        let text = text.map_err(|error| invalid(format!("Could not read {name}: {error}.")))?.unwrap_or_default();
-        // The library's own report quotes the line, which may hold a secret.
-        let at_line = |error: toml::de::Error| {
-            let line = error.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-            invalid(format!("{name}, line {line}: {}.", error.message().trim()))
-        };
-        toml::from_str::<Self>(&text).map_err(at_line)?;
-        let mut table: toml::Table = toml::from_str(&text).map_err(at_line)?;
-        for (variable, value) in variables {
-            let Some(key) = variable.strip_prefix("NIXIE__").map(str::to_lowercase) else { continue };
-            let mut path: Vec<&str> = key.split("__").collect();
-            let last = path.pop().unwrap_or_default();
-            let parent = path
-                .into_iter()
-                .try_fold(&mut table, |t, part| t.entry(part).or_insert(toml::Table::new().into()).as_table_mut());
-            let parent =
-                parent.ok_or_else(|| invalid(format!("{variable} reaches inside a setting that is not a table.")))?;
-            let is_text = last.ends_with("_id") || last.ends_with("_secret");
-            parent.insert(last.into(), value.parse().ok().filter(|_| !is_text).unwrap_or(toml::Value::String(value)));
-        }
-        let config: Self = table.try_into().map_err(|error| {
-            invalid(format!("A NIXIE__ variable is wrong: {}.", error.to_string().trim().replace('\n', " ")))
-        })?;
-        config.flaw().map_or(Ok(config), |flaw| Err(invalid(flaw)))
-    }
-
-    fn flaw(&self) -> Option<String> {
-        let mut names = std::collections::HashSet::new();
-        let known = |to: &str| ["user:", "group:", "token:"].iter().any(|kind| to.starts_with(kind));
-        if let Some(account) =
-            self.account.iter().find(|account| account.name.is_empty() || !names.insert(&account.name))
-        {
-            Some(format!("Each account needs a name of its own, and “{}” is not one.", account.name))
-        } else if let Some(grant) = self.grant.iter().find(|grant| !known(&grant.to)) {
-            Some(format!("The grant to “{}” must start with user:, group: or token:.", grant.to))
-        } else if self.server.tls_certificate.is_some() != self.server.tls_key.is_some() {
-            Some("TLS needs both server.tls_certificate and server.tls_key.".into())
-        } else if self.sign_in.oidc.is_some() && self.server.public_url.is_none() {
-            Some("OpenID Connect needs server.public_url, for the provider to send people back to.".into())
-        } else if self.queue.iter().flat_map(|rule| &rule.logs_link).any(|link| !link.starts_with("http")) {
-            Some("A logs_link must start with http:// or https://.".into())
-        } else {
-            None
-        }
-    }
-
     pub fn accounts(&self) -> Vec<Account> {
         if self.account.is_empty() {
             vec![Account { name: "default".into(), ..Account::default() }]
@@ -250,33 +195,5 @@ impl Config {
 
     pub(crate) fn rules<'a>(&'a self, account: &'a str, queue: &'a str) -> impl Iterator<Item = &'a QueueRule> {
         self.queue.iter().filter(move |rule| rule.applies(account, queue))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn load(text: &str, variables: &[(&str, &str)]) -> Result<Config> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, text).unwrap();
-        Config::load(Some(file.path()), variables.iter().map(|(k, v)| (k.to_string(), v.to_string())))
-    }
-
-    #[test]
-    fn a_mistake_is_refused_with_its_line() {
-        let error = |text| load(text, &[]).err().unwrap().message;
-        assert!(error("read_only = true\n\n[server]\nlisen = 1").contains("line 4: unknown field `lisen`"));
-        assert!(error("\nkeep_archive = \"soon\"").contains("line 2"));
-    }
-
-    #[test]
-    fn variables_override_the_file_and_can_stand_alone() {
-        let grants = r#"[{to = "group:sre", role = "operator"}]"#;
-        let variables = [("NIXIE__SIGN_IN__TOKENS", "true"), ("NIXIE__KEEP_ARCHIVE", "2d"), ("NIXIE__GRANT", grants)];
-        let config = load("\u{feff}keep_archive = \"1d\"\r\n", &variables).unwrap();
-        assert!(config.sign_in.tokens);
-        assert_eq!((config.keep_archive, config.grant[0].to.as_str()), (2 * DAY, "group:sre"));
-        assert!(load("", &[("NIXIE__READONLY", "true")]).err().unwrap().message.contains("readonly"));
     }
 }
