@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::{Actor, Address, ErrorKind, Place, Queue, Result, Role, short_name};
+use model::{Actor, Address, ErrorKind, Queue, Result, Role, short_name};
 
 use crate::{Engine, account::Account, config::matches};
 
@@ -16,9 +16,10 @@ pub(crate) struct Cleared {
 }
 
 impl Cleared {
-    /// Whatever could touch the same messages takes turns under this lock.
-    pub fn lock_name(&self, place: Place) -> String {
-        if place == Place::Queue { self.key.clone() } else { format!("{} {place}", self.key) }
+    /// Jobs on a queue's messages take turns under this lock, wherever those are: a message can be in custody or the
+    /// archive and in the queue at once. The lock named `key` is the sweep's, and is taken after this one.
+    pub fn jobs_lock(&self) -> String {
+        format!("{} jobs", self.key)
     }
 }
 
@@ -41,7 +42,7 @@ impl Engine {
             )
         } else if role > Role::Viewer && self.config.rules(account, queue).any(|rule| rule.counts_only) {
             forbid(
-                format!("{queue} is marked counts-only, so its messages are never read."),
+                format!("{queue} is marked counts-only, so Nixie neither reads nor changes it."),
                 "Change its rule in the configuration.",
             )
         } else {

@@ -65,7 +65,9 @@ pub(crate) fn permissions(usage: impl Fn(&str) -> Usage) -> Vec<Permission> {
 pub fn iam_policy(config: &Config, with: &[String]) -> Value {
     let wanted = ACTIONS.iter().filter(|(_, need, _)| match need {
         Need::Change => !config.read_only,
-        Need::Optional(feature) => with.iter().any(|name| name == feature),
+        Need::Optional(feature) => {
+            with.iter().any(|name| name == feature) && (!config.read_only || ["insights", "kms"].contains(feature))
+        }
         _ => true,
     });
     let accounts = config.accounts();

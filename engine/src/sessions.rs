@@ -172,8 +172,11 @@ impl Engine {
     /// Signs someone out everywhere, and returns how many sessions that ended.
     pub async fn end_sessions_of(&self, actor: &Actor, name: &str) -> Result<usize> {
         let owned = name.to_owned();
-        let ended =
-            self.store.durable.run(move |db| db.execute("DELETE FROM sessions WHERE name = ?", [owned])).await?;
+        let ended = self
+            .store
+            .durable
+            .run(move |db| db.execute("DELETE FROM sessions WHERE name IN (?1, 'token:' || ?1)", [owned]))
+            .await?;
         self.audit(&actor.name, "sign_out", ("*", "*"), None, &format!("ended {ended} of {name}")).await.map(|()| ended)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Error, Invocation, Item, Message, Time, vocabulary, words};
+use crate::{Address, Error, Invocation, Item, Message, Place, Time, vocabulary, words};
 
 /// How much of a queue a sweep saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -214,6 +214,48 @@ pub struct Detail {
     pub logs_link: Option<String>,
     /// A logging line that would give evidence.
     pub logging_hint: Option<String>,
+}
+
+/// One message and why it failed, as the command line and the API give it.
+#[derive(Serialize, ToSchema)]
+pub struct Explained {
+    pub message: Message,
+    /// The envelopes around the payload, outermost first.
+    pub layers: Vec<Layer>,
+    pub payload: String,
+    /// The id of its cause.
+    pub cause: Option<String>,
+    pub evidence: Evidence,
+    pub error: Option<String>,
+    /// Its batch failed on another message.
+    pub bystander: bool,
+    pub attempts: Vec<Invocation>,
+    /// The sends by Nixie that led to this message, oldest first.
+    pub history: Vec<Item>,
+}
+
+impl From<Detail> for Explained {
+    fn from(detail: Detail) -> Self {
+        let Detail { message, layers, payload, cause, evidence, error, bystander, attempts, history, .. } = detail;
+        let attempts = attempts.into_iter().map(|attempt| Arc::unwrap_or_clone(attempt.invocation)).collect();
+        Self { message, layers, payload, cause, evidence, error, bystander, attempts, history }
+    }
+}
+
+/// A match from a search of every DLQ.
+#[derive(Serialize, ToSchema)]
+pub struct Found {
+    pub account: String,
+    pub queue: String,
+    pub place: Place,
+    #[serde(flatten)]
+    pub message: Message,
+}
+
+impl Found {
+    pub fn new(at: &Address, place: Place, message: Message) -> Self {
+        Self { account: at.account.clone().unwrap_or_default(), queue: at.name.clone(), place, message }
+    }
 }
 
 /// A JSON value with every key and digit as written.

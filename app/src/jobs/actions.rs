@@ -112,7 +112,7 @@ async fn confirm(#[server(flatten)] form: Consent) -> Result<String, AppError> {
 #[server(prefix = "/actions", endpoint = "resume")]
 async fn resume(job: String) -> Result<String, AppError> {
     let page = action::page()?;
-    Ok(page.job_link(page.engine().resume(&page.actor, job.parse()?, None).await?.id))
+    Ok(page.job_link(page.engine().resume(&page.actor, job.parse()?, Confirmation::default()).await?.id))
 }
 
 #[server(prefix = "/actions", endpoint = "cancel")]

@@ -15,7 +15,7 @@ use crate::{
 const MOST_NAMES: usize = 12;
 
 /// Each is a kind, a name and a link.
-async fn places(page: &Page, queues: Vec<&Address>, text: &str) -> Vec<(String, String, String)> {
+async fn places(page: &Page, queues: &[Address], text: &str) -> Vec<(String, String, String)> {
     let kind =
         |kind: &str, account: &str| if page.has_many_accounts() { format!("{kind} in {account}") } else { kind.into() };
     let (wanted, mut found) = (text.to_lowercase(), Vec::new());
@@ -61,13 +61,11 @@ fn matches(page: &Page, at: &Address, place: Place, listing: &Listing, text: &st
 pub async fn page(page: Page) -> Reply {
     let (engine, text) = (page.engine(), page.param("q").trim());
     let accounts = engine.overview(&page.actor).await?;
-    let views: Vec<_> = accounts
+    let queues: Vec<_> = accounts
         .iter()
-        .flat_map(|account| {
-            account.queues.iter().map(|view| (address(&account.snapshot.account.name, &view.queue.name), view))
-        })
+        .flat_map(|account| account.queues.iter().map(|view| address(&account.snapshot.account.name, &view.queue.name)))
         .collect();
-    let named = places(&page, views.iter().map(|(at, _)| at).collect(), text).await;
+    let named = places(&page, &queues, text).await;
     let exact: Vec<_> = named
         .iter()
         .filter(|(kind, name, _)| name.eq_ignore_ascii_case(text) || *kind == "Job" || named.len() == 1)
@@ -76,19 +74,8 @@ pub async fn page(page: Page) -> Reply {
         return Ok(Redirect::to(link).into_response());
     }
     let (mut found, mut unread, mut scanning, mut searched, mut mistake) = (Vec::new(), Vec::new(), false, 0, None);
-    let with_history = engine.queues_with_jobs(&page.actor).await?;
-    let dlqs: Vec<_> = views
-        .into_iter()
-        .filter(|(at, view)| !text.is_empty() && view.is_dlq() && page.may(Role::Reader, at))
-        .collect();
-    for (at, view) in dlqs {
-        let holds = [view.queue.depth.total() > 0, view.in_custody > 0, with_history.contains(&at)];
-        let places: Vec<_> = [Place::Queue, Place::Custody, Place::Archive]
-            .into_iter()
-            .zip(holds)
-            .filter_map(|(place, holds)| holds.then_some(place))
-            .collect();
-        for place in places {
+    for (at, place, view) in engine.places_to_search(&page.actor).await? {
+        if !text.is_empty() && page.may(Role::Reader, &at) {
             let query = ListQuery { search: text.into(), limit: 5, ..ListQuery::default() };
             match engine.listing(&page.actor, &at, place, query, Duration::ZERO).await {
                 Ok(listing) => {

@@ -1,16 +1,15 @@
-//! Jobs that are one step, with no sweep: purge, an SQS move task, a change to a trigger, and erasing.
+//! Jobs that are one step, with no sweep: purge, an SQS move task, and a change to a trigger.
 
 use std::time::Duration;
 
 use itertools::Itertools;
 use model::{
-    Actor, Address, ErrorKind, Job, JobState, Kind, MoveTask, Place, Request, Result, Role, Trigger, TriggerChange,
-    words,
+    Actor, Address, ErrorKind, Job, JobState, Kind, MoveTask, Request, Result, Role, Trigger, TriggerChange, words,
 };
 use rusqlite::params;
 
 use super::{Draft, control::Ending};
-use crate::{Engine, access::Cleared, clock, store::DROP_ORPHANS};
+use crate::{Engine, access::Cleared, clock, store::Lock};
 
 fn trigger_of(cleared: &Cleared, request: &Request) -> Result<(Trigger, TriggerChange)> {
     let (snapshot, name) = (cleared.account.snapshot(), &cleared.queue.name);
@@ -48,10 +47,16 @@ fn earlier_value(trigger: &Trigger) -> String {
 }
 
 impl Engine {
+    /// Keeps out every other job and sweep. The second lock is the sweep's.
+    pub(super) async fn sole_use(&self, id: model::JobId, cleared: &Cleared) -> Result<Option<[Lock; 2]>> {
+        let Some(turn) = self.wait_for_turn(id, &cleared.jobs_lock()).await? else { return Ok(None) };
+        Ok(self.wait_for_turn(id, &cleared.key).await?.map(|sweep| [turn, sweep]))
+    }
+
     async fn refuse_if_unsettled(&self, cleared: &Cleared) -> Result<()> {
-        self.unsettled_sends(&cleared.key).await?.first().map_or(Ok(()), |job| {
+        self.unsettled_jobs(&cleared.key).await?.first().map_or(Ok(()), |job| {
             let message = format!(
-                "Job {job} has sent messages that it has not yet deleted, and a move task would send them again."
+                "Job {job} has not yet deleted messages that it sent or took, and a move task could send them twice."
             );
             Err(ErrorKind::Conflict.error(message, format!("Resume job {job} first.")))
         })
@@ -98,17 +103,27 @@ impl Engine {
                 earlier_value(&trigger)
             }
             Kind::MoveTask => return self.run_move_task(job, cleared).await,
-            _ => return self.erase(job, cleared).await.map(|()| JobState::Finished.into()),
+            _ => return self.erase(job, cleared).await,
         };
         Ok(Ending { status: Some(status), ..JobState::Finished.into() })
     }
 
     async fn run_move_task(&self, job: &Job, cleared: &Cleared) -> Result<Ending> {
         let (aws, queue, id) = (cleared.account.aws().await?, &cleared.queue, job.id);
-        // A task skips what is in flight, so no sweep may be holding messages.
-        let Some(_lock) = self.wait_for_lock(&cleared.key, async {}, self.cancelled(id)).await? else {
-            return Ok(JobState::Cancelled.into());
-        };
+        // A task skips what is in flight, so no sweep may be holding messages, not even one that was killed.
+        let Some(locks) = self.sole_use(id, cleared).await? else { return Ok(self.given_up()) };
+        let hidden_for = locks[1].left_time().map_or(0, |until| until - clock::millis());
+        if hidden_for > 0 {
+            self.set_status(
+                id,
+                Some("Waiting up to a minute for messages that an interrupted sweep still hides.".into()),
+            )
+            .await?;
+            tokio::select! {
+                () = tokio::time::sleep(Duration::from_millis(hidden_for as u64)) => {}
+                _ = self.stopping.run_until_cancelled(self.cancelled(id)) => return Ok(self.given_up()),
+            }
+        }
         self.refuse_if_unsettled(cleared).await?;
         aws.start_move_task(queue, job.request.to.clone(), job.rate.0.map(|rate| rate.get().min(500) as i32)).await?;
         self.discard_scans(&cleared.key).await?;
@@ -120,7 +135,9 @@ impl Engine {
                 words::count(task.total.unwrap_or(job.preview.count))
             );
             let ending = match task.status.as_str() {
-                "COMPLETED" => JobState::Finished.into(),
+                "COMPLETED" => {
+                    Ending { complete: task.total.map(|total| task.moved >= total), ..JobState::Finished.into() }
+                }
                 "CANCELLED" => JobState::Cancelled.into(),
                 "FAILED" => ErrorKind::Refused
                     .error(
@@ -180,42 +197,6 @@ impl Engine {
                 .await?;
         }
         self.watch.move_tasks.clear();
-        Ok(())
-    }
-
-    /// Removes payloads from both files, and rewrites them so that no free page or log keeps the bytes.
-    async fn erase(&self, job: &Job, cleared: &Cleared) -> Result<()> {
-        // A running job reads ahead, and would send what is erased under it.
-        let mut locks = Vec::new();
-        for place in [Place::Queue, Place::Custody, Place::Archive] {
-            let lock = self.wait_for_lock(&cleared.lock_name(place), async {}, self.cancelled(job.id)).await?;
-            locks.push(lock.ok_or_else(|| {
-                ErrorKind::Conflict.error("It was stopped while it waited for another job.", "Nothing was erased.")
-            })?);
-        }
-        let (id, key, now) = (job.id.0, cleared.key.clone(), clock::millis());
-        self.store.durable.write(move |db| {
-            let gone = "UPDATE items AS own SET state = 'not_found' WHERE job = ? AND state = 'waiting' AND NOT EXISTS (
-                SELECT 1 FROM items WHERE job = own.origin_job AND seq = own.origin_seq AND place IS NOT NULL)";
-            db.execute(gone, [id])?;
-            db.execute("UPDATE items SET state = 'done', at = ? WHERE job = ? AND state = 'waiting'", [now, id])?;
-            // Other jobs on the queue may have a copy of the same message, an edit to it, or an error that quotes it.
-            let same = "job IN (SELECT id FROM jobs WHERE queue_key = ?1) AND message_id IN (SELECT message_id FROM items WHERE job = ?2 AND state = 'done')";
-            db.execute(&format!("UPDATE jobs SET revision = revision + 1 WHERE id IN (SELECT job FROM items WHERE {same})"), params![key, id])?;
-            let forget_edits = "UPDATE jobs SET request = json_set(request, '$.edits', json('[]')) WHERE state = 'finished' AND json_array_length(request, '$.selection.ids') = 1";
-            db.execute(&format!("{forget_edits} AND id IN (SELECT job FROM items WHERE {same})"), params![key, id])?;
-            db.execute(&format!("UPDATE items SET copy = NULL, place = NULL, detail = NULL, cause = NULL WHERE {same}"), params![key, id])?;
-            db.execute(DROP_ORPHANS, [])
-        }).await?;
-        self.discard_scans(&cleared.key).await?;
-        // Log lines may quote a payload too.
-        self.store.cache.run(|db| db.execute_batch("DELETE FROM log_events; DELETE FROM log_spans")).await?;
-        self.tidy().await?;
-        self.triage.forget(&cleared.key);
-        self.logs.forget();
-        for db in [&self.store.durable, &self.store.cache] {
-            db.run(|db| db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")).await?;
-        }
         Ok(())
     }
 }

@@ -45,13 +45,31 @@ impl Engine {
         self.wait_for_lock(&lock_name(id), async {}, tokio::time::sleep(Duration::from_millis(450))).await
     }
 
+    /// Waits for a lock that other jobs or scans take too. None if the job is stopped meanwhile.
+    pub(super) async fn wait_for_turn(&self, id: JobId, lock: &str) -> Result<Option<Lock>> {
+        let status = "Waiting for another scan or job on this queue.";
+        self.wait_for_lock(lock, async { drop(self.set_status(id, Some(status.into())).await) }, self.cancelled(id))
+            .await
+    }
+
+    /// For a job that was stopped while it waited.
+    pub(super) fn given_up(&self) -> Ending {
+        if self.stopping.is_cancelled() { JobState::Interrupted } else { JobState::Cancelled }.into()
+    }
+
     async fn job_to_run(&self, actor: &Actor, id: JobId) -> Result<Job> {
         let job = self.job_for(actor, Role::Operator, id).await?;
+        self.authorize_destinations(actor, &job).map(|()| job)
+    }
+
+    /// Sending a message home as it was takes no role there. Naming its destination, or editing it, does.
+    pub(super) fn authorize_destinations(&self, actor: &Actor, job: &Job) -> Result<()> {
+        let edited_to = job.preview.routes.iter().map(|route| &route.target).filter(|_| !job.request.edits.is_empty());
         job.request
             .to
             .iter()
+            .chain(edited_to)
             .try_for_each(|to| self.authorize_destination(actor, &job.account, &job.queue_key, to))
-            .map(|()| job.clone())
     }
 
     /// The job's queue, which must be the very one that it was made for.
@@ -113,17 +131,12 @@ impl Engine {
                 format!("Type {} to confirm.", job.queue),
             ));
         }
-        if clock::seconds_since(job.created_at) > 3600
-            || confirmation.reason.as_ref().is_some_and(|reason| reason.len() > 1000)
-        {
-            return Err(ErrorKind::Conflict.error(
-                "A preview lasts an hour, and a reason takes up to 1,000 bytes.",
-                "Nothing was changed. Preview it again.",
-            ));
+        if clock::seconds_since(job.created_at) > 3600 {
+            return Err(ErrorKind::Conflict.error("A preview lasts an hour.", "Nothing was changed. Preview it again."));
         }
         let mut request = job.request.clone();
         request.rate = confirmation.rate.or(request.rate);
-        request.reason = confirmation.reason.filter(|reason| !reason.trim().is_empty()).or(request.reason);
+        request.reason = self.checked_reason(confirmation.reason)?.or(request.reason);
         request.max_backlog = confirmation.max_backlog.or(request.max_backlog);
         request.auto_continue |= confirmation.auto_continue;
         request.try_first = Some(job.preview.sample as u32)
@@ -133,7 +146,7 @@ impl Engine {
         let (engine, author, now) = (self.clone(), actor.name.clone(), clock::millis());
         let started = self.store.durable.write(move |db| {
             let twins = "SELECT other.id, other.state FROM jobs AS other, jobs AS own WHERE own.id = ?1 AND other.queue_key = own.queue_key AND other.fingerprint = own.fingerprint
-                AND (other.preview ->> 'drains' OR own.preview ->> 'drains' OR NOT EXISTS (
+                AND iif(other.preview ->> 'drains' OR own.preview ->> 'drains', own.preview ->> 'count' <= other.preview ->> 'count', NOT EXISTS (
                     SELECT message_id FROM items WHERE job = own.id EXCEPT SELECT message_id FROM items WHERE job = other.id))
                 AND (other.state = 'running' OR (other.state IN ('finished', 'trying') AND other.ended_at > own.created_at)) ORDER BY other.id DESC";
             let twin = db.query_row(twins, [id.0], |row| Ok((JobId(row.get(0)?), row.get::<_, String>(1)?))).optional()?;
@@ -150,12 +163,12 @@ impl Engine {
     }
 
     /// Goes on with a job that stopped, continues after its sample, or tries again what failed.
-    pub async fn resume(&self, actor: &Actor, id: JobId, rate: Option<Rate>) -> Result<Job> {
+    pub async fn resume(&self, actor: &Actor, id: JobId, changes: Confirmation) -> Result<Job> {
         self.job_to_run(actor, id).await?;
-        self.run_again(&actor.name, id, rate).await
+        self.run_again(&actor.name, id, changes).await
     }
 
-    pub(super) async fn run_again(&self, who: &str, id: JobId, rate: Option<Rate>) -> Result<Job> {
+    pub(super) async fn run_again(&self, who: &str, id: JobId, changes: Confirmation) -> Result<Job> {
         let job = self.load_job(id).await?;
         if job.state == JobState::Preview {
             return Err(ErrorKind::Conflict
@@ -167,7 +180,8 @@ impl Engine {
             return Ok(job);
         };
         let mut request = job.request;
-        request.rate = rate.or(request.rate);
+        request.rate = changes.rate.or(request.rate);
+        request.reason = self.checked_reason(changes.reason)?.or(request.reason);
         // A sample that was cut short, or could not be sent, is still a sample. One that went out gives way to the rest.
         if matches!(job.state, JobState::Trying | JobState::Paused) && job.counts.done > 0 {
             request.try_first = None;
@@ -267,6 +281,12 @@ impl Engine {
 
     pub async fn set_rate(&self, actor: &Actor, id: JobId, rate: Rate) -> Result<Job> {
         let job = self.job_for(actor, Role::Operator, id).await?;
+        if !job.kind.has_items() {
+            return Err(ErrorKind::Conflict.error(
+                format!("Job {id} is a {} job, whose rate cannot change.", job.kind),
+                "Cancel it, and start another.",
+            ));
+        }
         let update = "UPDATE jobs SET request = json_set(request, '$.rate', ?) WHERE id = ?";
         self.store.durable.run(move |db| db.execute(update, params![rate.to_string(), id.0])).await?;
         self.audit(

@@ -78,7 +78,7 @@ impl Draft {
             self.preview.warnings.extend(warnings::about_destination(request, &cleared.queue, to, &links));
             self.preview.warnings.extend(warnings::about_unread(&cleared.queue, to, &links));
         }
-        let (count, how) = match request.kind == Kind::Redrive && request.to.is_none() {
+        let (count, how) = match matches!(request.kind, Kind::Redrive | Kind::MoveTask) && request.to.is_none() {
             true => (0, "each message goes to its own source"),
             false => (self.preview.count, "the chosen destination"),
         };
@@ -97,6 +97,7 @@ impl Engine {
             _ => Place::Queue,
         };
         self.check_request(&request)?;
+        request.reason = self.checked_reason(request.reason)?;
         let cleared = self.clear_fresh(actor, Role::Operator, &request.address()).await?;
         let mut warnings = Vec::from_iter(cleared.hazard().filter(|_| request.sweeps()));
         if let Some(to) = &mut request.to {
@@ -123,9 +124,26 @@ impl Engine {
         request.rate = request.rate.or(Some(if feeds_consumer { Rate::GENTLE } else { Rate::MAX }));
         (request.account, request.queue) = (Some(cleared.account.name().into()), cleared.queue.name.clone());
         let mut notes = self.notes(&request);
-        if request.from == Place::Queue && matches!(request.kind, Kind::Redrive | Kind::Delete) {
-            let kept = Some(self.in_custody(&cleared.key).await?).filter(|count| *count > 0);
-            notes.extend(kept.map(|count| format!("This leaves out the {} in custody.", words::messages(count))));
+        let (fifo, queued) = (cleared.queue.is_fifo(), cleared.queue.depth.total());
+        if request.from == Place::Queue && matches!(request.kind, Kind::Redrive | Kind::Delete | Kind::MoveTask) {
+            match self.in_custody(&cleared.key).await? {
+                0 => {}
+                kept if fifo && request.kind != Kind::Delete => warnings.push(format!(
+                    "These may overtake the {} in custody. To keep each group in order, redrive from custody first.",
+                    words::messages(kept)
+                )),
+                kept => notes.push(format!("This leaves out the {} in custody.", words::messages(kept))),
+            }
+        }
+        if fifo && queued > 0 && matches!(request.kind, Kind::Restore | Kind::PutBack) {
+            let remedy = match request.kind {
+                Kind::PutBack => "take the rest into custody first, and then put them all back",
+                _ => "take the rest into custody first, and put it back after this",
+            };
+            warnings.push(format!(
+                "These go behind the {} in the queue, which can reorder a group. To keep its order, {remedy}.",
+                words::messages(queued)
+            ));
         }
         let preview = Preview {
             notes,

@@ -105,7 +105,7 @@ impl Engine {
         let judged =
             self.store.durable.run(move |db| db.execute(update, params![state.to_string(), status, id.0])).await? == 1;
         if judged && passed && job.request.auto_continue && !self.config.read_only {
-            self.run_again(&job.author, id, None).await?;
+            self.run_again(&job.author, id, Default::default()).await?;
         }
         Ok(())
     }

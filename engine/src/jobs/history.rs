@@ -10,6 +10,7 @@ use super::records::{ITEM, read_item};
 use crate::{Engine, clock, store::word, sweep::Seen, triage::hash};
 
 const OF_QUEUE: &str = "FROM jobs JOIN items ON job = id WHERE queue_key = ?1";
+const SINCE: &str = "jobs.state != 'preview' AND coalesce(ended_at, ?2) >= ?2";
 const REMOVALS: &str = "kind IN ('redrive', 'delete', 'take') AND origin_job IS NULL AND items.state = 'done'";
 /// No message outlives SQS's longest retention, so older jobs say nothing about what is in a queue now.
 const STILL_RELEVANT: i64 = 15 * 86_400_000;
@@ -31,7 +32,7 @@ impl Engine {
         since: i64,
         read: fn(&Row) -> rusqlite::Result<T>,
     ) -> Result<C> {
-        let (key, select) = (key.to_owned(), select + " AND jobs.state != 'preview' AND coalesce(ended_at, ?2) >= ?2");
+        let (key, select) = (key.to_owned(), select + " AND " + SINCE);
         self.store
             .durable
             .run(move |db| db.prepare_cached(&select)?.query_map(params![key, since], read)?.collect())
@@ -60,7 +61,7 @@ impl Engine {
     /// A standard queue can hand a held message to another reader, and then acknowledge a delete that does nothing.
     /// Only a later look shows it. This puts such messages on their jobs' records.
     pub(crate) async fn report_survivors(&self, key: &str, seen: Seen) -> Result<()> {
-        let select = format!("SELECT message_id, job, seq {OF_QUEUE} AND {REMOVALS} AND ended_at > ?2");
+        let select = format!("SELECT message_id, job, seq {OF_QUEUE} AND {REMOVALS} AND {SINCE}");
         let (key, since) = (key.to_owned(), clock::millis() - STILL_RELEVANT);
         let find = move |db: &mut rusqlite::Connection| {
             let survivor = |row: &Row| Ok(seen.has(row.get_ref(0)?.as_str()?).then_some([row.get(1)?, row.get(2)?]));
@@ -109,8 +110,10 @@ impl Engine {
         // Custody outlives SQS's retention.
         let since =
             if job.kind == Kind::Redrive && job.request.sweeps() { clock::millis() - STILL_RELEVANT } else { 0 };
-        let (key, kind, job) = (&job.queue_key, job.kind, job.id);
+        let (key, kind, sweeps, job) = (&job.queue_key, job.kind, job.request.sweeps(), job.id);
         let same_effect = match kind {
+            // A put-back copy is a message of its own, and does not stand in for an original that is still queued.
+            Kind::Redrive if sweeps => "kind = 'redrive' AND items.state IN ('sending', 'sent', 'done')",
             Kind::Redrive | Kind::PutBack => {
                 "kind IN ('redrive', 'put_back') AND items.state IN ('sending', 'sent', 'done')"
             }
@@ -137,9 +140,11 @@ impl Engine {
         Ok(all.into_iter().filter(|(_, prior)| prior.job != job).collect())
     }
 
-    pub(super) async fn unsettled_sends(&self, key: &str) -> Result<Vec<i64>> {
-        let select =
-            format!("SELECT DISTINCT job {OF_QUEUE} AND kind = 'redrive' AND items.state IN ('sending', 'sent')");
+    /// The jobs that may have left a message both in the queue and at its destination or in custody.
+    pub(super) async fn unsettled_jobs(&self, key: &str) -> Result<Vec<i64>> {
+        let select = format!(
+            "SELECT DISTINCT job {OF_QUEUE} AND (kind, items.state) IN (VALUES ('redrive', 'sending'), ('redrive', 'sent'), ('take', 'removing'))"
+        );
         self.journal_rows(select, key, clock::millis() - STILL_RELEVANT, |row| row.get(0)).await
     }
 

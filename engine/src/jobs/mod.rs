@@ -4,6 +4,7 @@ mod actions;
 mod control;
 mod diffs;
 mod draft;
+mod erase;
 mod filter;
 mod follow;
 mod history;

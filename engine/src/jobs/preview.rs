@@ -55,7 +55,8 @@ impl Engine {
             }
             Some(selection) => self.preview_read(actor, draft, selection).await?,
         };
-        self.load_job(id).await
+        let job = self.load_job(id).await?;
+        self.authorize_destinations(actor, &job).map(|()| job)
     }
 
     async fn preview_unread(&self, mut draft: Draft, selection: Selection) -> Result<JobId> {

@@ -5,7 +5,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use crate::{
     Engine,
-    store::{read_json, word},
+    store::{json, read_json, word},
 };
 
 const JOB: &str = "SELECT id, kind, account, queue, queue_key, request, preview, state, author, cancelling, complete, counts, status, error,
@@ -128,9 +128,10 @@ impl Engine {
         self.jobs_where(actor, None, offset, limit).await
     }
 
-    /// The queues that recent jobs acted on, which are those whose archives are worth searching.
-    pub async fn queues_with_jobs(&self, actor: &Actor) -> Result<std::collections::HashSet<model::Address>> {
-        Ok(self.jobs(actor, 0, 500).await?.iter().map(Job::address).collect())
+    /// The keys of the queues that jobs have acted on, which are those whose archives are worth searching.
+    pub(crate) async fn keys_with_jobs(&self) -> Result<std::collections::HashSet<String>> {
+        let select = "SELECT DISTINCT queue_key FROM jobs WHERE state != 'preview'";
+        self.store.durable.run(move |db| db.prepare_cached(select)?.query_map([], |row| row.get(0))?.collect()).await
     }
 
     pub(crate) async fn jobs_where(
@@ -152,6 +153,15 @@ impl Engine {
                 });
                 visible.skip(offset).take(limit).map(|job| engine.as_it_stands(db, job?)).collect()
             })
+            .await
+    }
+
+    /// The first of these message ids that the job has no item for.
+    pub(super) async fn first_outside_job(&self, id: JobId, ids: Vec<String>) -> Result<Option<String>> {
+        let select = "SELECT lower(value) FROM json_each(?) EXCEPT SELECT lower(message_id) FROM items WHERE job = ?";
+        self.store
+            .durable
+            .run(move |db| db.query_row(select, params![json(&ids), id.0], |row| row.get(0)).optional())
             .await
     }
 

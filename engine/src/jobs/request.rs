@@ -4,7 +4,7 @@ use model::{Actor, Edit, Error, ErrorKind, JobId, Kind, Place, Request, Result, 
 
 use crate::{
     Engine, clock,
-    payload::{Editor, MASK, Path},
+    payload::{Editor, MASK},
     search::Query,
     store::json,
 };
@@ -43,7 +43,15 @@ impl Engine {
         let selection = match selection {
             Selection::All => Selection::Where(format!("job:{id}")),
             Selection::Where(query) => Selection::Where(format!("job:{id} {query}")),
-            ids => ids,
+            Selection::Ids(ids) => match self.first_outside_job(id, ids.clone()).await? {
+                Some(stray) => {
+                    return Err(invalid(
+                        format!("Job {id} did not remove {stray}."),
+                        &format!("`nixie jobs show {id}` lists what it did."),
+                    ));
+                }
+                None => Selection::Ids(ids),
+            },
         };
         Ok(Request {
             selection: Some(selection),
@@ -51,14 +59,18 @@ impl Engine {
         })
     }
 
+    /// A reason is shown to viewers and logged, so masks apply to it.
+    pub(super) fn checked_reason(&self, reason: Option<String>) -> Result<Option<String>> {
+        match reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty()) {
+            Some(reason) if reason.len() > 1000 => Err(invalid("A reason takes up to 1,000 bytes.", "Shorten it.")),
+            reason => Ok(reason.map(|reason| self.masks.text(reason).into())),
+        }
+    }
+
     /// Whatever can be found wrong with a request without asking AWS.
     pub fn check_request(&self, request: &Request) -> Result<()> {
         let (kind, verb) = (request.kind, request.kind.verb());
         let replaces = |edit: &Edit| matches!(edit, Edit::Payload(_) | Edit::Attributes(_));
-        let touches_mask = |edit: &Edit| match edit {
-            Edit::Set { path, .. } | Edit::Remove(path) => Path::parse(path).is_ok_and(|path| self.masks.covers(&path)),
-            _ => !self.masks.is_empty(),
-        };
         match &request.selection {
             None if kind.selects() => {
                 return Err(invalid("No messages are chosen.", "Choose all, a query, or some ids."));
@@ -79,9 +91,6 @@ impl Engine {
             _ if !request.edits.is_empty() && !matches!(kind, Kind::Redrive | Kind::Copy) => {
                 "Only a redrive or a copy can edit messages."
             }
-            _ if kind == Kind::Copy && request.edits.iter().any(touches_mask) => {
-                "A copy cannot change a masked value, since Nixie could then no longer hide it where the copy quotes it."
-            }
             _ if request.edits.len() > 20 => "A job takes up to 20 edits.",
             _ if request.edits.iter().any(replaces)
                 && !matches!(&request.selection, Some(Selection::Ids(ids)) if ids.len() == 1) =>
@@ -100,9 +109,6 @@ impl Engine {
             }) =>
             {
                 "A group id is 1 to 128 ASCII letters, digits or punctuation marks."
-            }
-            _ if request.reason.as_ref().is_some_and(|reason| reason.len() > 1000) => {
-                "A reason takes up to 1,000 bytes."
             }
             _ if kind == Kind::Take && !self.config.durable_data_dir => {
                 let remedy =

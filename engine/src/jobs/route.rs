@@ -40,7 +40,10 @@ pub(super) struct Router {
 impl Router {
     /// `request.to` is an ARN by now.
     pub async fn new(engine: &Engine, cleared: &Cleared, request: &Request, preview: &Preview) -> Result<Self> {
-        let chosen = request.to.clone().or_else(|| (request.kind != Kind::Redrive).then(|| cleared.queue.arn.clone()));
+        let chosen = request
+            .to
+            .clone()
+            .or_else(|| (!matches!(request.kind, Kind::Redrive | Kind::MoveTask)).then(|| cleared.queue.arn.clone()));
         let snapshot = cleared.account.snapshot();
         Ok(Self {
             chosen,

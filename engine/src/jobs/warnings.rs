@@ -9,7 +9,22 @@ use super::{
     filter,
     route::{Router, is_function},
 };
-use crate::{access::Cleared, payload::Editor, triage::View};
+use crate::{
+    access::Cleared,
+    payload::{Editor, Masks},
+    triage::View,
+};
+
+const NOT_SENT: &str = "will not be sent.";
+
+/// The message as it would be sent, or why it cannot be. What goes to a queue may be read by Nixie again.
+pub(super) fn edited(editor: &Editor, masks: &Masks, message: &Message, to_queue: bool) -> Result<Message, String> {
+    let edited = editor.apply(message).map_err(|why| format!("It cannot be edited: {why}."))?;
+    if to_queue && masks.are_lifted(message, &edited) {
+        return Err("It cannot be edited: that would uncover a masked value which it also quotes elsewhere.".into());
+    }
+    Ok(edited)
+}
 
 /// Why a queue would refuse a message.
 pub(crate) fn misfit(message: &Message, queue: &Queue, group: Option<&String>) -> Option<String> {
@@ -45,7 +60,7 @@ pub(super) fn about_destination(request: &Request, from: &Queue, to: &Queue, lin
     warnings
 }
 
-/// For a job that has not read its messages.
+/// For a job that has not read all its messages.
 pub(super) fn about_unread(from: &Queue, to: &Queue, links: &Links) -> Vec<String> {
     let filtered = links.triggers.iter().any(|trigger| trigger.hidden_filters || !trigger.filters.is_empty());
     let filter = filtered
@@ -70,13 +85,13 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
         destinations(cleared, stated.unique().map(String::from).chain(router.expected_targets()).collect()).await;
     let (editor, reading, group, snapshot) =
         (Editor::new(&request.edits)?, view.clone(), request.group.clone(), cleared.account.snapshot());
-    let known = targets.clone();
+    let (known, engine) = (targets.clone(), view.engine.clone());
     let judge = move |message: Message| {
         let way = router.way(&message).map_err(|why| (why.to_owned(), true))?;
         let message = if editor.is_empty() {
             message
         } else {
-            editor.apply(&message).map_err(|why| (format!("It cannot be edited: {why}."), false))?
+            edited(&editor, &engine.masks, &message, !is_function(&way.target)).map_err(|why| (why, false))?
         };
         let queue = known
             .get(&way.target)
@@ -121,16 +136,20 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
             }
             Err((why, unrouted)) => {
                 preview.unrouted += if unrouted { count } else { 0 };
-                format!("will not be sent. For each: {why}")
+                format!("{NOT_SENT} For each: {why}")
             }
         };
         *cautions.entry(caution).or_default() += count;
     }
     preview.routes =
         routes.into_iter().map(|((target, how), count)| Route { target, count, how: how.into() }).collect();
+    // What would be lost comes before what would only stay.
+    let mut cautions = cautions.into_iter().sorted_by_key(|(caution, _)| caution.starts_with(NOT_SENT));
     preview
         .warnings
-        .extend(cautions.into_iter().take(10).map(|(caution, count)| format!("{} {caution}", messages(count))));
+        .extend(cautions.by_ref().take(10).map(|(caution, count)| format!("{} {caution}", messages(count))));
+    let others: u64 = cautions.map(|(_, count)| count).sum();
+    preview.warnings.extend((others > 0).then(|| format!("{} have other problems.", messages(others))));
     for to in preview
         .routes
         .iter()
@@ -138,12 +157,11 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
         .unique()
         .filter_map(|target| targets.get(target)?.as_ref().ok())
     {
-        preview.warnings.extend(about_destination(
-            request,
-            &cleared.queue,
-            to,
-            &cleared.account.snapshot().links(&to.name),
-        ));
+        let links = cleared.account.snapshot().links(&to.name);
+        preview.warnings.extend(about_destination(request, &cleared.queue, to, &links));
+        if preview.drains {
+            preview.warnings.extend(about_unread(&cleared.queue, to, &links));
+        }
     }
     preview.warnings.extend(about_history(view, chosen, request));
     Ok(())

@@ -151,21 +151,21 @@ impl Decoded<'_> {
     }
 }
 
-/// Rebuilds `text` from the inside out. `change` gets each layer's text, and whether it is the innermost; `None`
-/// leaves it alone. Bytes outside a change are kept.
+/// Rebuilds `text` from the inside out. `change` gets each layer's text, and where in it the next layer in lies, if there
+/// is one; `None` leaves it alone. Bytes outside a change are kept.
 pub(super) fn rewrap(
     text: &str,
-    change: &impl Fn(&str, bool) -> Result<Option<String>, String>,
+    change: &impl Fn(&str, Option<Range<usize>>) -> Result<Option<String>, String>,
 ) -> Result<Option<String>, String> {
     fn at_depth(
         text: &str,
         depth: usize,
-        change: &impl Fn(&str, bool) -> Result<Option<String>, String>,
+        change: &impl Fn(&str, Option<Range<usize>>) -> Result<Option<String>, String>,
     ) -> Result<Option<String>, String> {
         let Some(Ok(inner)) = peel(text).and_then(|peeled| peeled.inner).filter(|_| depth < MOST_LAYERS) else {
-            return change(text, true);
+            return change(text, None);
         };
-        let Some(changed) = at_depth(&inner.text, depth + 1, change)? else { return change(text, false) };
+        let Some(changed) = at_depth(&inner.text, depth + 1, change)? else { return change(text, Some(inner.at)) };
         let written = match inner.wrapping {
             Wrapping::Json if !json::is_valid(&changed) => {
                 return Err("its envelope takes only JSON, and the new payload is not JSON".into());
@@ -183,7 +183,7 @@ pub(super) fn rewrap(
             }
         };
         let whole = [&text[..inner.at.start], &written, &text[inner.at.end..]].concat();
-        Ok(Some(change(&whole, false)?.unwrap_or(whole)))
+        Ok(Some(change(&whole, Some(inner.at.start..inner.at.start + written.len()))?.unwrap_or(whole)))
     }
     at_depth(text, 0, change)
 }

@@ -107,8 +107,8 @@ impl Editor {
     pub fn apply(&self, message: &Message) -> Result<Message, String> {
         let mut edited = message.clone();
         for (edit, Path(steps)) in &self.0 {
-            let change = |payload: &str, innermost: bool| match edit {
-                _ if !innermost => Ok(None),
+            let change = |payload: &str, inner: Option<Range<usize>>| match edit {
+                _ if inner.is_some() => Ok(None),
                 Edit::Payload(new) if json::is_container(payload) => {
                     match serde_json::from_str::<serde::de::IgnoredAny>(new) {
                         Err(error) => Err(format!("the payload was JSON, and the new one is not ({error})")),

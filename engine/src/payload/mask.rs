@@ -1,7 +1,7 @@
 //! Hides configured values wherever a payload or a log line is shown, searched or exported. Masks apply to every
 //! queue, so they follow a message wherever it is moved or copied.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use itertools::Itertools;
 use model::{Attribute, ErrorKind, Message, Result};
@@ -18,6 +18,8 @@ use crate::config;
 pub(crate) const MASK: &str = "•••";
 /// Each is searched for in a message's errors, so their number is bounded.
 const MOST_SECRETS: usize = 200;
+/// A shorter value recurs in its own payload by chance.
+const DISTINCTIVE: usize = 6;
 
 #[derive(Default)]
 pub(crate) struct Masks {
@@ -40,7 +42,11 @@ impl Masks {
         let last_key = |path: &Path| {
             path.0.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(escape(key)) } else { None })
         };
-        let keys = paths.iter().filter_map(last_key).chain(config.attributes.iter().map(|name| escape(name))).join("|");
+        let keys = paths
+            .iter()
+            .filter_map(last_key)
+            .chain(config.attributes.iter().map(|name| format!("(?i:{})", escape(name))))
+            .join("|");
         // A quoted value runs to its closing quote, a bare one to a separator, and an object or list to the line's end.
         let value = r#"\\+".*?\\+"(?:\s*[,}\]]|$)|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\[{"'\\].*|[^,}\]\n]+"#;
         let in_text = format!(r#"(?m)((?:^|\W)(?:{keys})\\*["']?\s*[:=]\s*)(?:{value})"#);
@@ -69,14 +75,39 @@ impl Masks {
         )
     }
 
+    fn hides_attribute(&self, name: &str) -> bool {
+        self.attributes.iter().any(|masked| masked.eq_ignore_ascii_case(name))
+    }
+
+    /// The values of the masked attributes in an SNS envelope.
+    fn in_envelope<'a>(&self, text: &'a str) -> Vec<&'a str> {
+        let attributes = json::object(text)
+            .filter(|_| !self.attributes.is_empty())
+            .and_then(|envelope| envelope.object("MessageAttributes"));
+        let hidden =
+            attributes.into_iter().flat_map(|all| all.0).filter(|(name, _)| self.hides_attribute(&json::text(name)));
+        hidden.filter_map(|(_, attribute)| json::object(attribute)?.get("Value")).collect()
+    }
+
     /// The values that masks hide in this message, for hiding them where an error quotes one bare.
     pub fn secrets(&self, message: &Message) -> Vec<String> {
-        let mut secrets: Vec<String> =
-            self.attributes.iter().filter_map(|name| message.attribute(name)).map(Into::into).collect();
+        let hidden = message.attributes.iter().filter(|(name, _)| self.hides_attribute(name));
+        let mut secrets: Vec<String> = hidden.map(|(_, attribute)| attribute.value().into()).collect();
         if !self.paths.is_empty() {
+            let mut gather = |payload: &str| {
+                for value in self.paths.iter().flat_map(|path| path.find(payload)) {
+                    json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
+                }
+            };
             let payload = decode(&message.body).payload;
-            for value in self.paths.iter().flat_map(|path| path.find(&payload)) {
-                json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
+            gather(&payload);
+            // Such as the bodies in a failed function's batch of records.
+            if payload.contains("\"{") {
+                json::tokens(&payload, &mut |token| {
+                    if token.starts_with("\"{") {
+                        gather(&decode(&json::text(token)).payload)
+                    }
+                });
             }
         }
         secrets
@@ -87,43 +118,58 @@ impl Masks {
             .collect()
     }
 
-    /// Whether a change at this path could touch a masked value.
-    pub fn covers(&self, path: &Path) -> bool {
-        self.paths
-            .iter()
-            .any(|masked| masked.0.iter().zip(&path.0).all(|(a, b)| a == b || [a, b].contains(&&Step::Any)))
+    /// Whether an edit makes a value show that was hidden: masks know it only by where it stood.
+    pub fn are_lifted(&self, before: &Message, after: &Message) -> bool {
+        let secrets = self.secrets(before);
+        let shown = |message: &Message| {
+            let message = self.message(message.clone());
+            let (decoded, mut texts) = (decode(&message.body), String::new());
+            for layer in decoded.envelopes.iter().chain([&decoded.payload]) {
+                json::tokens(layer, &mut |token| texts.extend([&json::text(token), "\n"]));
+            }
+            let others = message.attributes.values().map(Attribute::value).chain(message.group.as_deref());
+            texts + &others.collect_vec().join("\n")
+        };
+        !secrets.is_empty() && {
+            let (before, after) = (shown(before), shown(after));
+            secrets.iter().any(|secret| after.contains(secret) && !before.contains(secret))
+        }
     }
 
     pub fn without(secrets: &[String], text: &str) -> String {
-        secrets.iter().fold(text.into(), |text, secret| text.replace(secret, MASK))
+        secrets
+            .iter()
+            .fold(text.into(), |text, secret| if text.contains(secret) { text.replace(secret, MASK) } else { text })
     }
 
-    fn layer(&self, original: &str, innermost: bool, secrets: &[String]) -> Option<String> {
+    /// `inner` is where the next layer in lies, which is masked already.
+    fn layer(&self, original: &str, inner: Option<Range<usize>>, secrets: &[String]) -> Option<String> {
+        let secrets =
+            secrets.iter().filter(|secret| inner.is_some() || secret.len() >= DISTINCTIVE).cloned().collect_vec();
         if !json::is_container(original) {
-            return innermost.then(|| self.text(original).into_owned()).filter(|masked| masked != original);
-        }
-        let mut text = original.to_owned();
-        let in_envelope = self
-            .attributes
-            .iter()
-            .map(|name| Path(["MessageAttributes", name, "Value"].map(|key| Step::Key(key.into())).into()));
-        for path in self.paths.iter().filter(|_| innermost).cloned().chain(in_envelope) {
-            text = splice(
-                &text,
-                path.find(&text).into_iter().map(|value| (json::span(&text, value), json::quote(MASK))).collect(),
-            )
-            .unwrap_or(text);
+            return inner
+                .is_none()
+                .then(|| Self::without(&secrets, &self.text(original)))
+                .filter(|masked| masked != original);
         }
         let mut changes = Vec::new();
-        json::tokens(&text, &mut |token| {
-            let plain = json::text(token);
-            // An envelope's error may quote a secret.
-            let hidden = self.by_pattern(if innermost { plain.clone() } else { Self::without(secrets, &plain).into() });
-            if hidden != plain {
-                changes.push((json::span(&text, token), json::quote(&hidden)));
+        json::tokens(original, &mut |token| {
+            let (at, plain) = (json::span(original, token), json::text(token));
+            if inner.as_ref().is_none_or(|inner| !inner.contains(&at.start)) {
+                // A string may hold JSON of its own, or an error that quotes a secret.
+                let hidden = Self::without(&secrets, &self.text(&plain));
+                changes.extend((hidden != plain).then(|| (at, json::quote(&hidden))));
             }
         });
-        Some(splice(&text, changes).unwrap_or(text)).filter(|masked| masked != original)
+        let hide = |text: &str, values: Vec<&str>| {
+            splice(text, values.into_iter().map(|value| (json::span(text, value), json::quote(MASK))).collect())
+        };
+        let mut text = splice(original, changes).unwrap_or_else(|| original.into());
+        text = hide(&text, self.in_envelope(&text)).unwrap_or(text);
+        for path in self.paths.iter().filter(|_| inner.is_none()) {
+            text = hide(&text, path.find(&text)).unwrap_or(text);
+        }
+        Some(text).filter(|masked| masked != original)
     }
 
     pub fn message(&self, mut message: Message) -> Message {
@@ -134,8 +180,9 @@ impl Masks {
         // What cannot be decoded cannot be checked, so none of it is shown.
         let masked = match decode(&message.body).undecoded {
             Some(_) => Some(MASK.into()),
-            None => rewrap(&message.body, &|text, innermost| Ok(self.layer(text, innermost, &secrets)))
-                .unwrap_or(Some(MASK.into())),
+            None => {
+                rewrap(&message.body, &|text, inner| Ok(self.layer(text, inner, &secrets))).unwrap_or(Some(MASK.into()))
+            }
         };
         message.masked = masked.is_some();
         message.body = masked.unwrap_or(message.body);
@@ -144,7 +191,7 @@ impl Masks {
             message.masked |= std::mem::replace(id, hidden) != *id;
         }
         for (name, attribute) in &mut message.attributes {
-            let hidden = if self.attributes.contains(name) {
+            let hidden = if self.hides_attribute(name) {
                 MASK.into()
             } else {
                 Self::without(&secrets, &self.text(attribute.value()))
@@ -159,6 +206,8 @@ impl Masks {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::payload::decode::tests::{gzip64, sns};
 
@@ -190,6 +239,39 @@ mod tests {
         let masked =
             masks().message(Message { body: body.into(), group: Some("a@b.example".into()), ..Message::default() });
         assert!(!format!("{masked:?}").contains("4111") && !format!("{masked:?}").contains("b.example"), "{masked:?}");
+    }
+
+    #[test]
+    fn masks_reach_a_value_that_is_repeated_or_inside_a_string() {
+        let order = r#"{"card":{"number":"4111-SECRET"}}"#;
+        let in_sns =
+            r#"{"Type":"Notification","TopicArn":"t","Message":"x","MessageAttributes":{"TOKEN":{"Value":"SECRET"}}}"#;
+        for body in [
+            json!({"card": {"number": "4111-SECRET"}, "error": "declined 4111-SECRET"}).to_string(),
+            json!({"card": r#"{"number":"4111-SECRET"}"#}).to_string(),
+            json!({"Records": [{"Sns": {"Message": "{}"}}, {"Sns": {"Message": order}}]}).to_string(),
+            json!({"requestContext": {"functionArn": "f"}, "requestPayload": {"Records": [{"body": sns(order)}]}, "responsePayload": "bad 4111-SECRET"}).to_string(),
+            in_sns.into(),
+        ] {
+            let attributes = [("Token".into(), Attribute::new("String", "SECRET"))].into_iter().filter(|_| body == in_sns).collect();
+            let masked = masks().message(Message { body, attributes, ..Message::default() });
+            assert!(masked.masked && json::is_valid(&masked.body) && !format!("{masked:?}").contains("SECRET"), "{masked:?}");
+        }
+        let untouched = sns(r#"{"number":7,"card":{"number":"123"},"amount":1234}"#);
+        let masked = masks().message(Message { body: untouched, ..Message::default() });
+        assert_eq!(decode(&masked.body).payload, r#"{"number":7,"card":{"number":"•••"},"amount":1234}"#);
+    }
+
+    #[test]
+    fn an_edit_lifts_a_mask_only_if_the_old_value_then_shows() {
+        let message = |body: &str| Message { body: body.into(), ..Message::default() };
+        let lifts = |before, after| masks().are_lifted(&message(before), &message(after));
+        assert!(lifts(r#"{"card":{"number":"411111"},"e":"bad 411111"}"#, r#"{"card":{},"e":"bad 411111"}"#));
+        assert!(lifts(
+            r#"{"card":{"number":"411111"}}"#,
+            r#"{"card":{"number":"411111"},"source":"s","detail-type":"t","detail":{}}"#
+        ));
+        assert!(!lifts(r#"{"card":{"number":"411111"}}"#, r#"{"card":{"number":"422222"}}"#));
     }
 
     #[test]

@@ -18,11 +18,12 @@ fn expire_durable(db: &Connection, now: i64, keep_archive: i64) -> rusqlite::Res
     let stale_previews = "SELECT id FROM jobs WHERE state = 'preview' AND created_at < ?1";
     let mut dropped = db.execute(&format!("DELETE FROM items WHERE job IN ({stale_previews})"), [now - HOUR])?;
     db.execute(&format!("DELETE FROM jobs WHERE id IN ({stale_previews})"), [now - HOUR])?;
-    // Custody never expires, and nor does the copy behind a send that was never answered.
+    // Custody never expires, and nor does the copy behind a send that was never answered. While a delete is
+    // unfinished, its copy lasts as long as the message could, since a resume deletes without copying again.
     let expired = "copy IS NOT NULL AND place IS NOT 'custody' AND state != 'sending'
         AND job NOT IN (SELECT id FROM jobs WHERE state = 'running')
         AND NOT EXISTS (SELECT 1 FROM items AS origin WHERE origin.job = items.origin_job AND origin.seq = items.origin_seq AND origin.place = 'custody')
-        AND coalesce(at, (SELECT started_at FROM jobs WHERE id = job)) < ?1";
+        AND coalesce(at, (SELECT started_at FROM jobs WHERE id = job)) < ?1 - iif(state = 'removing', 15 * 86400000, 0)";
     let old = "SELECT id FROM jobs WHERE started_at < ?1";
     db.execute(&format!("UPDATE jobs SET revision = revision + 1 WHERE id IN (SELECT job FROM items WHERE job IN ({old}) AND {expired})"), [now - keep_archive])?;
     dropped += db.execute(

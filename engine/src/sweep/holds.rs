@@ -79,6 +79,8 @@ pub(crate) struct Holds {
     lock: Lock,
     /// Until when the holds of a sweep that was killed, or could not release, may last.
     inherited_until: i64,
+    /// An earlier sweep ended so lately that the counters may still show its holds.
+    pub follows_another: bool,
 }
 
 impl Holds {
@@ -93,6 +95,7 @@ impl Holds {
             delete_pace: Pace::default(),
             hide_pace: Pace::default(),
             inherited_until: lock.left_time().unwrap_or(0),
+            follows_another: lock.left_time().is_some_and(|until| clock::millis() - until < 120_000),
             lock,
         };
         holds.leave_word(LEASE + RENEW_WITH_LEFT / 4);

@@ -205,9 +205,10 @@ impl Sweep {
     }
 
     /// For a sweep that deletes nothing. Counters that show all the queue's messages in its hands have caught up, so
-    /// a lost answer hid none that it lacks.
+    /// a lost answer hid none that it lacks. Soon after another sweep, they may be showing that one's holds instead.
     pub async fn stop_waiting_if_all_held(&mut self) {
-        if self.holds_all || self.empty_rounds < 2 || self.seen() != self.expected() || !self.holds.is_worth_waiting() {
+        let only_waits = self.empty_rounds >= 2 && self.seen() == self.expected() && self.holds.is_worth_waiting();
+        if self.holds_all || !only_waits || self.holds.follows_another {
             return;
         }
         let all = Depth { in_flight: self.seen(), ..Depth::default() };
@@ -250,6 +251,7 @@ impl Sweep {
         if poll.received == 10 || self.is_short() {
             self.news_at = Instant::now();
         }
+        self.holds_all = false;
         let bytes = poll.fresh.iter().map(Message::size).sum::<usize>() / poll.fresh.len();
         self.message_bytes = bytes.max(self.message_bytes - self.message_bytes / 64);
         // Idle polls on a FIFO queue use up its quota, and it has work only for as many as it has groups.

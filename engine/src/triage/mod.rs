@@ -4,6 +4,7 @@ mod cause;
 mod clues;
 mod detail;
 mod explain;
+mod find;
 mod join;
 mod list;
 mod notes;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::{Actor, Address, Coverage, ErrorKind, Message, Panel, Place, Result, Role, ScanProgress, words};
+use model::{Actor, Address, Coverage, Error, ErrorKind, Message, Panel, Place, Result, Role, ScanProgress, words};
 use rusqlite::{OptionalExtension, params};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
@@ -161,10 +161,17 @@ impl Engine {
         scans.insert(cleared.key.clone(), receiver.clone());
         let (engine, who) = (self.clone(), who.to_owned());
         self.holders.spawn(async move {
-            let result = engine.run_scan(&cleared, sample, &progress).await;
+            let audit = async |result: &str| {
+                engine.audit(&who, "scan", (cleared.account.name(), &cleared.queue.name), None, result).await
+            };
+            // On record before the first receive, so that a scan that is killed is too.
+            let result = async {
+                audit("started").await?;
+                engine.run_scan(&cleared, sample, &progress).await
+            }
+            .await;
             let outcome = result.as_ref().map_or_else(|error| error.message.clone(), ToString::to_string);
-            let audited =
-                engine.audit(&who, "scan", (cleared.account.name(), &cleared.queue.name), None, &outcome).await;
+            let audited = audit(&outcome).await;
             progress
                 .send_modify(|progress| progress.result = Some(result.and_then(|coverage| audited.map(|()| coverage))));
         });
@@ -177,8 +184,7 @@ impl Engine {
         sample: Option<u64>,
         progress: &watch::Sender<ScanProgress>,
     ) -> Result<Coverage> {
-        let stopped =
-            || ErrorKind::Conflict.error("The scan was stopped, and what it held is visible again.", "Scan again.");
+        let stopped = || ErrorKind::Conflict.error("The scan was stopped.", "Scan again.");
         let (asked_at, key) = (clock::now(), &cleared.key);
         let waiting =
             async { progress.send_modify(|progress| progress.waiting_for = Some("another scan or job on this queue")) };
@@ -195,26 +201,27 @@ impl Engine {
         let writer = tokio::spawn(self.clone().write_copies(key.clone(), queued));
         let swept = async {
             let mut tick = tokio::time::interval(std::time::Duration::from_millis(500));
-
             while sample.is_none_or(|enough| sweep.seen() < enough) {
-                tokio::select! {
-                biased;
-                () = self.stopping.cancelled() => return Err(stopped()),
-                _ = tick.tick() => {
+                let swept = tokio::select! {
+                    biased;
+                    () = self.stopping.cancelled() => return Err(stopped()),
+                    _ = tick.tick() => None,
+                    swept = sweep.next() => Some(swept?),
+                };
+                match swept {
+                    // If the writer has failed, its error is the one to report.
+                    Some(Swept::Messages(messages)) => {
+                        let bytes = messages.iter().map(Message::size).sum::<usize>().min(MOST_UNWRITTEN) as u32;
+                        if batches.send((messages, room.clone().acquire_many_owned(bytes).await.ok())).await.is_err() {
+                            break;
+                        }
+                    }
+                    Some(Swept::Quiet) => return Ok(sweep.coverage(self.just_removed(key).await?).await),
+                    None => {
                         sweep.stop_waiting_if_all_held().await;
                         tick.reset();
                     }
-                                    swept = sweep.next() => match swept? {
-                                        // If the writer has failed, its error is the one to report.
-                                        Swept::Messages(messages) => {
-                                            let bytes = messages.iter().map(Message::size).sum::<usize>().min(MOST_UNWRITTEN) as u32;
-                                            if batches.send((messages, room.clone().acquire_many_owned(bytes).await.ok())).await.is_err() {
-                                                break;
-                                            }
-                                        }
-                                        Swept::Quiet => return Ok(sweep.coverage(self.just_removed(key).await?).await),
-                                    },
-                                }
+                }
                 progress.send_modify(|p| {
                     (p.seen, p.expected, p.waiting_for) = (sweep.seen(), sweep.expected(), sweep.waiting_for())
                 });
@@ -233,6 +240,12 @@ impl Engine {
         // The lock lasts until the scan is on record, so that a process waiting to join it finds it there.
         let (_lock, met) = (sweep.holds.clone(), std::mem::take(&mut sweep.met));
         let (released, written, reported) = tokio::join!(sweep.finish(), writer, self.report_survivors(key, met));
+        let swept = swept.map_err(|error| match &released {
+            Ok(_) => error,
+            Err(stuck) => {
+                Error { remedy: format!("{} What it held could not be released: {stuck}", error.remedy), ..error }
+            }
+        });
         let (coverage, scan) = (swept?, crate::joined(written).await?);
         let record = json(&coverage);
         self.store

@@ -170,32 +170,20 @@ impl Engine {
         }
     }
 
-    /// For a command, which has no poller. Gives the errors of the accounts that could not be read.
-    pub async fn read_accounts(&self, actor: &Actor, only: Option<&str>, with_wiring: bool) -> Vec<model::Error> {
+    /// For a command, which has no poller. Gives the accounts that could not be read, and why.
+    pub async fn read_accounts(&self, actor: &Actor, with_wiring: bool) -> Vec<(String, model::Error)> {
         let read = |account: &Arc<Account>| {
             let account = account.clone();
             async move {
-                account.read_all().await?;
+                account.read_all().await.map_err(|error| (account.name().into(), error))?;
                 if with_wiring {
                     tokio::join!(account.read_wiring(), account.read_tags(account.urls()));
                 }
                 Ok(())
             }
         };
-        let wanted = self
-            .accounts_of(actor)
-            .filter(|account| only.is_none_or(|name| name == account.name()))
-            .map(read)
-            .collect_vec();
-        if wanted.is_empty() {
-            return self
-                .account_for(actor, &Address { account: only.map(Into::into), name: String::new() })
-                .await
-                .err()
-                .into_iter()
-                .collect();
-        }
-        futures::future::join_all(wanted).await.into_iter().filter_map(Result::err).collect()
+        let reads = self.accounts_of(actor).map(read).collect_vec();
+        futures::future::join_all(reads).await.into_iter().filter_map(Result::err).collect()
     }
 
     pub async fn queues(&self, actor: &Actor) -> Result<Vec<QueueSummary>> {

@@ -68,7 +68,7 @@ impl Engine {
 
     /// Tries every permission that can be tried without receiving or changing anything.
     pub async fn doctor(&self, actor: &Actor) -> Vec<Status> {
-        self.read_accounts(actor, None, true).await;
+        self.read_accounts(actor, true).await;
         let try_rest = |account: &Arc<Account>| {
             let account = account.clone();
             async move {

@@ -18,7 +18,7 @@ fn findings(spoil: impl FnOnce(&mut World)) -> Vec<Finding> {
             world.add_trigger("orders.fifo", "charge", 10).partial_responses = true;
             spoil(world);
         }
-        rig.engine.read_accounts(&operator(), None, true).await;
+        rig.engine.read_accounts(&operator(), true).await;
         found = rig.engine.findings(&operator(), PATIENT).await.unwrap().unwrap();
     });
     found
@@ -120,7 +120,7 @@ fn a_dlqs_page_has_the_findings_on_its_sources_consumer_for_those_who_may_see_th
             world.add_function("charge", charge).reserved_concurrency = Some(0);
             world.add_trigger("orders", "charge", 1);
         }
-        rig.engine.read_accounts(&operator(), None, true).await;
+        rig.engine.read_accounts(&operator(), true).await;
         let mut narrow = operator();
         narrow.grants[0].queues = "orders*".into();
         for (actor, queue, shown) in

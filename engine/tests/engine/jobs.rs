@@ -205,7 +205,14 @@ fn the_preview_warns_of_what_would_lose_or_bounce_a_message() {
 fn erasing_leaves_no_trace_of_a_payload_on_disk() {
     rig(async |rig| {
         rig.fill("orders", 50, 0);
-        rig.sandbox.world().dead_letter("orders", Content::new("card 4111-SECRET"));
+        let secret = model::Message { body: "card 4111-SECRET".into(), ..Default::default() };
+        let send =
+            rig.engine.preview_send(&operator(), Request::new(Kind::Send, &"orders-dlq".into()), vec![secret]).await;
+        rig.wait(&rig.start(&send.unwrap()).await).await;
+        // Each of these keeps a copy under an id that the message no longer has.
+        for kind in [Kind::Delete, Kind::Restore, Kind::Take, Kind::PutBack] {
+            assert_eq!(rig.run(request(kind, "orders-dlq", matching("card"))).await.counts.done, 1);
+        }
         rig.scan("orders-dlq").await;
         rig.run(request(Kind::Delete, "orders-dlq", All)).await;
         let on_disk = || {
@@ -355,7 +362,7 @@ fn a_job_stopped_for_weeks_resumes_from_custody_and_an_erase_waits_for_it() {
         let erase = rig
             .preview(Request { from: Place::Custody, ..request(Kind::Erase, "orders-dlq", matching("$.n=99")) })
             .await;
-        rig.engine.resume(&operator(), job.id, None).await.unwrap();
+        rig.engine.resume(&operator(), job.id, Confirmation::default()).await.unwrap();
         sleep(1).await;
         assert_eq!(
             (rig.wait(&rig.start(&erase).await).await.counts.not_found, rig.wait(&job).await.counts.done),

@@ -10,4 +10,5 @@ mod reported_bugs;
 mod retry;
 mod simulation;
 mod support;
+mod unfinished;
 mod watching;

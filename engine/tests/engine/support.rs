@@ -99,7 +99,7 @@ impl Rig {
     }
 
     pub async fn resume(&self, job: &Job) -> Job {
-        self.wait(&self.engine.resume(&operator(), job.id, None).await.unwrap()).await
+        self.wait(&self.engine.resume(&operator(), job.id, Confirmation::default()).await.unwrap()).await
     }
 
     pub async fn items(&self, job: &Job) -> Vec<Item> {

@@ -7,7 +7,7 @@ use crate::support::*;
 fn an_account_with_1205_queues_lists_them_all() {
     rig(async |rig| {
         (0..1201).for_each(|n| _ = rig.sandbox.world().create_queue(&format!("q{n}"), &[]));
-        assert_eq!(rig.engine.read_accounts(&operator(), None, false).await, []);
+        assert_eq!(rig.engine.read_accounts(&operator(), false).await, []);
         let queues = rig.engine.queues(&operator()).await.unwrap();
         assert_eq!(queues.iter().filter(|queue| queue.visible == Some(0)).count(), 1205);
     });

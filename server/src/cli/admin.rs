@@ -27,7 +27,7 @@ pub fn iam_policy(out: &Output, config: &Config, with: &[String]) -> Exit {
 impl Cli {
     async fn doctor(&self) -> Exit {
         let (mut working, mut failing) = (0, 0);
-        for status in self.engine.doctor(&self.actor).await {
+        for status in self.engine.doctor(&self.onlooker()).await {
             let account = &status.account.name;
             let reached = json!({"account": account, "action": "connect", "state": if status.problem.is_some() { "failed" } else { "ok" }, "detail": status.problem.as_ref().map(ToString::to_string)});
             let permissions = status.permissions.iter().filter(|_| status.problem.is_none()).map(|permission| {

@@ -25,7 +25,10 @@ fn totals(job: &Job) -> String {
     let parts = [
         (counts.failed, "failed"),
         (counts.not_found, "not found"),
-        (counts.remaining, "not started"),
+        (
+            job.total() - counts.done - counts.failed - counts.not_found,
+            if job.preview.drains { "or so left" } else { "left" },
+        ),
         (counts.maybe_duplicated, "maybe duplicated"),
         (counts.processed, "seen processed"),
         (counts.came_back, "came back"),
@@ -110,6 +113,7 @@ impl Cli {
             .await?;
         if started.id != job.id {
             say(format!("{} is doing the same in job {}, so this joins it.", started.author, started.id));
+            say(format!("It takes nothing that arrived after {}.", time(started.created_at)));
         }
         self.see_through(started, consent.yes).await
     }
@@ -148,7 +152,7 @@ impl Cli {
             && !yes
             && agrees(&format!("{} Send the rest?", job.status.as_deref().unwrap_or_default())).await.unwrap_or(false)
         {
-            job = self.wait(&self.engine.resume(&self.actor, job.id, None).await?).await?;
+            job = self.wait(&self.engine.resume(&self.actor, job.id, Confirmation::default()).await?).await?;
         }
         self.report(&job).await
     }
@@ -180,14 +184,14 @@ impl Cli {
             None => {
                 self.out.table(
                     &["JOB", "STATE", "STARTED", "BY", "QUEUE", "DONE", "WHAT"],
-                    engine.jobs(actor, 0, usize::MAX).await?,
+                    engine.jobs(&self.onlooker(), 0, usize::MAX).await?,
                     |job| {
                         vec![
                             job.id.to_string(),
                             job.state.to_string(),
                             or_dash(job.started_at.map(time)),
                             job.author.clone(),
-                            job.queue.clone(),
+                            self.label(&job.account, &job.queue),
                             words::count(job.counts.done),
                             job.title(),
                         ]
@@ -221,7 +225,13 @@ impl Cli {
                 if consent.dry_run {
                     job
                 } else if consent.yes || !job.can_resume() || agrees("Go on with it?").await? {
-                    return self.see_through(engine.resume(actor, job.id, rate).await?, consent.yes).await;
+                    if job.kind == Kind::MoveTask && job.state == JobState::Interrupted {
+                        say(
+                            "Only Nixie's watch on it stopped, and SQS goes on by itself. `nixie queues` shows what is left.",
+                        );
+                    }
+                    let changes = Confirmation { rate, reason: consent.reason, ..Confirmation::default() };
+                    return self.see_through(engine.resume(actor, job.id, changes).await?, consent.yes).await;
                 } else {
                     return Ok(Exit::NoneDone);
                 }

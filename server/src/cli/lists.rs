@@ -13,19 +13,18 @@ use super::{
 impl Cli {
     /// Says whether some account could not be read. That none could is an error.
     pub(super) async fn read_accounts(&self, with_wiring: bool) -> Result<bool> {
-        let mut errors = self.engine.read_accounts(&self.actor, self.account.as_deref(), with_wiring).await;
-        if self.engine.snapshots(&self.actor).iter().all(|snapshot| snapshot.listed_at.is_none()) {
-            errors.pop().map_or(Ok(()), Err)?;
+        let mut errors = self.engine.read_accounts(&self.onlooker(), with_wiring).await;
+        if self.engine.snapshots(&self.onlooker()).iter().all(|snapshot| snapshot.listed_at.is_none()) {
+            errors.pop().map_or(Ok(()), |(_, error)| Err(error))?;
         }
-        errors.iter().for_each(|error| say(format!("An account could not be read. {error}")));
+        errors.iter().for_each(|(account, error)| say(format!("The account {account} could not be read. {error}")));
         Ok(!errors.is_empty())
     }
 
     pub(super) async fn queues(&self) -> Result<Exit> {
-        let (partial, queues) = (self.read_accounts(false).await?, self.engine.queues(&self.actor).await?);
-        let many = self.engine.config.account.len() > 1;
+        let (partial, queues) = (self.read_accounts(false).await?, self.engine.queues(&self.onlooker()).await?);
         self.out.table(&["QUEUE", "WAITING", "IN FLIGHT", "DELAYED", "DLQ", "CONSUMERS", "STATE"], &queues, |queue| {
-            let name = if many { format!("{} ({})", queue.name, queue.account) } else { queue.name.clone() };
+            let name = self.label(&queue.account, &queue.name);
             let dlq = queue.dead_letter_queue.clone().or(queue.is_dlq.then(|| "(is one)".into()));
             let [visible, in_flight, delayed] =
                 [queue.visible, queue.in_flight, queue.delayed].map(|count| count.map_or("?".into(), words::count));
@@ -98,8 +97,8 @@ impl Cli {
     }
 
     pub(super) async fn check(&self) -> Result<Exit> {
-        self.read_accounts(true).await?;
-        let findings = self.engine.findings(&self.actor, PATIENT).await?.unwrap_or_default();
+        let partial = self.read_accounts(true).await?;
+        let findings = self.engine.findings(&self.onlooker(), PATIENT).await?.unwrap_or_default();
         let (muted, findings): (Vec<_>, Vec<_>) = findings.into_iter().partition(|finding| finding.muted.is_some());
         for finding in &findings {
             let fix = finding.fix.as_ref().map(|fix| format!("\n  {fix}")).unwrap_or_default();
@@ -107,7 +106,7 @@ impl Cli {
                 format!(
                     "{} {} [{}]\n  {}{fix}\n",
                     finding.severity.to_string().to_uppercase(),
-                    finding.resource,
+                    self.label(&finding.account, &finding.resource),
                     finding.rule,
                     finding.message
                 )
@@ -117,17 +116,17 @@ impl Cli {
         let [errors, warnings] = [(Severity::Error, "error"), (Severity::Warning, "warning")]
             .map(|(severity, noun)| words::plural(count(severity), noun));
         say(format!("{errors}, {warnings}, {} not run, {} muted.", count(Severity::NotRun), muted.len()));
-        Ok(Exit::unless_partial(count(Severity::Error) > 0))
+        Ok(Exit::unless_partial(partial || count(Severity::Error) > 0))
     }
 
     pub(super) async fn audit(&self, search: &str) -> Result<Exit> {
-        let entries = self.engine.audit_trail(&self.actor, search, 0, usize::MAX).await?;
+        let entries = self.engine.audit_trail(&self.onlooker(), search, 0, usize::MAX).await?;
         self.out.table(&["WHEN", "WHO", "WHAT", "QUEUE", "JOB", "RESULT"], entries.iter().rev(), |entry| {
             vec![
                 time(entry.at),
                 entry.actor.clone(),
                 entry.action.clone(),
-                entry.queue.clone(),
+                self.label(&entry.account, &entry.queue),
                 or_dash(entry.job),
                 entry.result.clone(),
             ]

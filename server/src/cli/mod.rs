@@ -9,11 +9,11 @@ mod output;
 mod reading;
 mod setup;
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
 pub use args::Args;
-use args::Command;
-use engine::Engine;
+use args::{Command, Token};
+use engine::{Config, Engine};
 use model::{Actor, Address, ErrorKind, Result, Role};
 use output::{Output, say};
 pub use setup::stop_signal;
@@ -51,6 +51,18 @@ impl Cli {
     fn address(&self, name: &str) -> Address {
         Address { account: self.account.clone(), name: name.trim().into() }
     }
+
+    /// For commands that list: the actor, seeing only the account that `--account` names.
+    fn onlooker(&self) -> Actor {
+        let mut actor = self.actor.clone();
+        actor.grants.iter_mut().for_each(|grant| grant.accounts = self.account.clone().unwrap_or("*".into()));
+        actor
+    }
+
+    /// A name as a table shows it.
+    fn label(&self, account: &str, name: &str) -> String {
+        if self.engine.config.account.len() > 1 && account != "*" { format!("{name} ({account})") } else { name.into() }
+    }
 }
 
 pub fn local_actor() -> Actor {
@@ -58,6 +70,28 @@ pub fn local_actor() -> Actor {
         .iter()
         .find_map(|name| std::env::var(name).ok().filter(|user| !user.is_empty()));
     Actor::with_role(name.unwrap_or("local".into()), Role::Operator)
+}
+
+/// Before the store is opened, since that would make one.
+fn refuse_early(args: &Args, config: &Config, data_dir: &Path) -> Result<()> {
+    let names: Vec<String> = config.accounts().into_iter().map(|account| account.name).collect();
+    if let Some(name) = args.account.as_ref().filter(|name| !names.contains(name)) {
+        return Err(ErrorKind::Invalid.error(
+            format!("There is no account named {name}."),
+            format!("The configuration has {}.", names.join(", ")),
+        ));
+    }
+    match &args.command {
+        // Only the flag: a team whose server is read-only still needs tokens.
+        Command::Token(Token::Create { .. } | Token::Revoke { .. }) | Command::SignOut { .. } if args.read_only => {
+            Err(ErrorKind::Forbidden.error("--read-only changes nothing.", "Run it without that."))
+        }
+        Command::Backup { .. } if !data_dir.join("nixie.db").exists() => Err(ErrorKind::Invalid.error(
+            format!("There is no store in {} to back up.", data_dir.display()),
+            "Name its place with --data-dir.",
+        )),
+        _ => Ok(()),
+    }
 }
 
 async fn dispatch(args: Args) -> Result<Exit> {
@@ -78,6 +112,7 @@ async fn dispatch(args: Args) -> Result<Exit> {
     }
     let data_dir = setup::data_dir(&args, &config)?;
     setup::run_as_owner(&args, &data_dir)?;
+    refuse_early(&args, &config, &data_dir)?;
     let cli = Cli { engine: Engine::open(config, &data_dir, None)?, actor: local_actor(), account: args.account, out };
     if !matches!(args.command, Command::Serve(_)) {
         setup::stop_on_signal(cli.engine.clone());

@@ -4,9 +4,9 @@ use std::{fmt::Write, io::IsTerminal, time::Duration};
 
 use engine::{Engine, Format, Freshness, PATIENT, ScanOptions, payload};
 use model::{
-    Address, Coverage, ErrorKind, Evidence, ListQuery, Message, Place, Result, ScanProgress, Selection, words,
+    Address, Coverage, ErrorKind, Evidence, Explained, Found, ListQuery, Message, Place, Result, ScanProgress,
+    Selection, words,
 };
-use serde_json::json;
 use tokio::sync::watch;
 
 use super::{
@@ -119,14 +119,7 @@ impl Cli {
         let selection = Selection::Where(query);
         Engine::check_selection(&selection)?;
         let (mut partial, mut found) = (self.read_accounts(true).await?, Vec::new());
-        let dlqs = self.engine.queues(&self.actor).await?.into_iter().filter(|queue| queue.is_dlq);
-        for (dlq, place) in
-            dlqs.flat_map(|dlq| [Place::Queue, Place::Custody, Place::Archive].map(|place| (dlq.clone(), place)))
-        {
-            if place == Place::Queue && dlq.visible.unwrap_or(0) + dlq.in_flight.unwrap_or(0) == 0 {
-                continue;
-            }
-            let queue = Address { account: Some(dlq.account), name: dlq.name };
+        for (queue, place, _) in self.engine.places_to_search(&self.onlooker()).await? {
             let search = async {
                 if place == Place::Queue {
                     self.ensure_scanned(&queue, Freshness::Current, false).await?;
@@ -134,12 +127,7 @@ impl Cli {
                 let (coverage, mut batches) =
                     self.engine.messages(&self.actor, &queue, place, &selection, 0..usize::MAX).await?;
                 while let Some(batch) = batches.recv().await {
-                    found.extend(batch?.into_iter().map(|message| Found {
-                        account: queue.account.clone(),
-                        queue: queue.name.clone(),
-                        place,
-                        message,
-                    }));
+                    found.extend(batch?.into_iter().map(|message| Found::new(&queue, place, message)));
                 }
                 Result::<_>::Ok(
                     coverage.filter(|coverage| !coverage.complete).map(|coverage| format!("The scan saw {coverage}.")),
@@ -159,7 +147,8 @@ impl Cli {
             );
         }
         self.out.table(&["QUEUE", "IN", "ID", "SENT", "GROUP", "PAYLOAD"], found, |found| {
-            [vec![found.queue.clone(), found.place.to_string()], message_cells(&found.message)].concat()
+            [vec![self.label(&found.account, &found.queue), found.place.to_string()], message_cells(&found.message)]
+                .concat()
         });
         Ok(Exit::unless_partial(partial))
     }
@@ -169,13 +158,8 @@ impl Cli {
         if place == Place::Queue {
             self.ensure_scanned(&queue, Freshness::Current, false).await?;
         }
-        let detail = self.engine.message(&self.actor, &queue, place, id, PATIENT).await?;
-        let attempts: Vec<_> = detail.attempts.iter().map(|attempt| &attempt.invocation).collect();
-        let value = json!({
-            "message": detail.message, "layers": detail.layers, "payload": detail.payload, "cause": detail.cause, "evidence": detail.evidence,
-            "error": detail.error, "bystander": detail.bystander, "attempts": attempts, "history": detail.history,
-        });
-        self.out.one(&value, || {
+        let detail = Explained::from(self.engine.message(&self.actor, &queue, place, id, PATIENT).await?);
+        self.out.one(&detail, || {
             let (message, source) = (&detail.message, detail.message.source.as_deref().map(model::short_name));
             let mut text = format!(
                 "Sent {} to {}, received {} times\n",
@@ -195,7 +179,7 @@ impl Cli {
             );
             text.extend(detail.layers.iter().map(|layer| format!("Inside: {}\n", layer.label())));
             let _ = write!(text, "\n{}\n", payload::format(&detail.payload));
-            for (number, invocation) in (1..).zip(&attempts) {
+            for (number, invocation) in (1..).zip(&detail.attempts) {
                 let _ = write!(
                     text,
                     "\nTry {number} at {}: {} {}\n",
@@ -265,13 +249,4 @@ impl Cli {
         }
         Ok(conclude(coverage.as_ref()))
     }
-}
-
-#[derive(serde::Serialize)]
-struct Found {
-    account: Option<String>,
-    queue: String,
-    place: Place,
-    #[serde(flatten)]
-    message: Message,
 }

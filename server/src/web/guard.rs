@@ -54,7 +54,10 @@ impl Guard {
     pub fn refuse_sign_in(&self, peer: IpAddr, why: impl Into<String>) -> Error {
         self.failures.retain_recent();
         match self.failures.check_key(&peer) {
-            Ok(()) => ErrorKind::SignIn.error(why, "Sign in again."),
+            Ok(()) => {
+                tracing::warn!(target: "nixie::audit", action = "sign_in", result = "refused", from = %peer);
+                ErrorKind::SignIn.error(why, "Sign in again.")
+            }
             Err(_) => ErrorKind::TooMany
                 .error("There have been too many failed sign-ins from this address.", "Wait a minute."),
         }
@@ -89,9 +92,16 @@ impl Guard {
         let proxy =
             engine.config.sign_in.proxy.as_ref().filter(|proxy| proxy.trusted.iter().any(|net| net.contains(&peer)));
         let vouched = proxy.and_then(|proxy| {
-            let groups = proxy.groups_header.as_ref().and_then(|name| text(headers, name)).unwrap_or_default();
-            let groups =
-                groups.split(',').map(|group| group.trim().to_owned()).filter(|group| !group.is_empty()).collect();
+            let lines = proxy
+                .groups_header
+                .iter()
+                .flat_map(|name| headers.get_all(name))
+                .flat_map(|line| str::from_utf8(line.as_bytes()));
+            let groups = lines
+                .flat_map(|line| line.split(','))
+                .map(|group| group.trim().to_owned())
+                .filter(|group| !group.is_empty())
+                .collect();
             Some(Identity::Person {
                 name: text(headers, &proxy.user_header).filter(|name| !name.is_empty())?.into(),
                 groups,
@@ -193,6 +203,9 @@ pub async fn admit(
     response.headers_mut().extend(
         (status == StatusCode::UNAUTHORIZED).then(|| (header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
     );
+    response
+        .headers_mut()
+        .extend((status == StatusCode::TOO_MANY_REQUESTS).then(|| (header::RETRY_AFTER, HeaderValue::from(6))));
     response
 }
 

@@ -54,3 +54,21 @@ fn an_idempotency_key_tells_files_apart_by_their_last_byte() {
     };
     assert_eq!(['a', 'a', 'b'].map(import), [200, 200, 409]);
 }
+
+#[test]
+fn a_message_is_found_across_places_and_shown_and_a_misspelt_parameter_is_refused() {
+    let rig = Rig::new(5);
+    let server = rig.serve();
+    until(|| server.get("/api/v1/queues").json()["items"][0]["visible"] == 5);
+    assert_eq!(server.get("/api/v1/matches?where=n").json()["complete"], false);
+    rig.run("nixie delete orders-dlq --where '$.n<2' --yes");
+    rig.run("nixie scan orders-dlq");
+    until(|| server.get("/api/v1/matches?where=n").json()["complete"] == true);
+    let page = server.get("/api/v1/matches?where=n&offset=2&limit=2").json();
+    assert_eq!([&page["items"][0]["place"], &page["items"][1]["place"]], ["queue", "archive"]);
+    assert_eq!(page["next_offset"], 4);
+    let id = page["items"][1]["id"].as_str().unwrap();
+    let shown = server.get(&format!("/api/v1/queues/orders-dlq/messages/{id}?from=archive")).json();
+    assert_eq!(shown["payload"], page["items"][1]["body"]);
+    assert_eq!(server.get("/api/v1/queues/orders-dlq/messages?wher=acme").json()["kind"], "invalid");
+}

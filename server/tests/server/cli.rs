@@ -94,12 +94,19 @@ fn equal_names_in_two_accounts_never_mix_and_one_failing_does_not_stop_the_other
             })
             .concat(),
     );
-    rig.run("nixie queues").says(3, "An account could not be read");
+    rig.run("nixie queues").says(3, "The account down could not be read");
+    rig.run("nixie check").says(3, "The account down");
+    rig.run("nixie jobs --account typo").says(2, "staging, live, down");
     rig.run("nixie scan orders-dlq").says(2, "--account");
     assert_eq!(rig.run("nixie messages orders-dlq --json --account staging").lines().len(), 2);
     rig.run("nixie redrive orders-dlq --all --yes --account live").says(0, "PRODUCTION (live)");
     assert_eq!(rig.run("nixie messages orders-dlq --json --account staging").lines().len(), 2);
     assert_eq!((rig.depth("orders-dlq").0, other.depth("orders").0), (2, 5));
+    assert!(rig.run("nixie jobs").stdout.contains("orders-dlq (live)"));
+    assert_eq!(
+        (rig.run("nixie jobs --json --account staging").stdout, rig.run("nixie doctor --account staging").code),
+        (String::new(), 0)
+    );
 }
 
 #[test]
@@ -109,6 +116,7 @@ fn a_backup_taken_while_serving_opens_whole() {
     rig.run("nixie delete orders-dlq --all --yes");
     rig.run("nixie serve --listen 127.0.0.1:0").says(1, "Another Nixie server");
     std::fs::create_dir(rig.home.path().join("new")).unwrap();
+    rig.run("nixie backup empty.db --data-dir typo").says(2, "no store in typo");
     assert_eq!(rig.run("nixie backup new/nixie.db").code, 0);
     assert_eq!((rig.run("nixie restore 1 --yes --data-dir new").code, rig.depth("orders-dlq").0), (0, 4));
 }
@@ -176,4 +184,31 @@ fn the_list_of_queues_shows_what_is_in_custody() {
     let queues = rig.run("nixie --json queues").lines();
     let dlq = queues.iter().find(|queue| queue["name"] == "orders-dlq").unwrap();
     assert_eq!((&dlq["visible"], &dlq["in_custody"]), (&json!(0), &json!(3)));
+}
+
+#[test]
+fn an_accounts_profile_beats_the_environment() {
+    let rig = Rig::new(1);
+    std::fs::create_dir(rig.home.path().join(".aws")).unwrap();
+    let profile = "[profile live]\nregion = us-east-2\naws_access_key_id = profiled\naws_secret_access_key = test";
+    std::fs::write(rig.home.path().join(".aws/config"), profile).unwrap();
+    rig.configure("account = [{name = 'live', profile = 'live'}, {name = 'lost', profile = 'typo'}]");
+    rig.run("nixie delete orders-dlq --all --dry-run --account live").says(0, "us-east-2");
+    assert_eq!(rig.sandbox.world().signers.iter().collect::<Vec<_>>(), ["profiled"]);
+    rig.run("nixie queues --account lost").says(1, "typo");
+}
+
+#[test]
+fn a_url_of_another_accounts_queue_is_not_taken_for_this_ones() {
+    let rig = Rig::new(1);
+    let ran = rig.run(&format!("nixie delete {}/111111111111/orders-dlq --all --yes", rig.endpoint));
+    assert!(ran.code != 0 && rig.depth("orders-dlq").0 == 1, "{ran:?}");
+}
+
+#[test]
+fn the_read_only_flag_covers_tokens_and_the_policy() {
+    let rig = Rig::new(0);
+    rig.run("nixie --read-only token create t --role operator").says(1, "changes nothing");
+    let policy = rig.run("nixie --read-only iam-policy --with purge,kms").stdout;
+    assert!(!policy.contains("PurgeQueue") && policy.contains("kms:Decrypt"), "{policy}");
 }

@@ -56,6 +56,9 @@ const RULES: &[(&str, &str, Role)] = &[
     ("GET /api/v1/jobs/{job}", "", Viewer),
     ("POST /api/v1/queues/{queue}/scans", "", Reader),
     ("GET /api/v1/queues/{queue}/messages", "", Reader),
+    ("GET /api/v1/queues/{queue}/messages/{message}", "", Reader),
+    // It searches only what the actor may read.
+    ("GET /api/v1/matches?where=card", "", Viewer),
     ("GET /api/v1/queues/{queue}/export", "", Reader),
     ("GET /api/v1/queues/{queue}/causes", "", Reader),
     ("GET /api/v1/functions/{function}/invocations", "", Reader),
@@ -186,4 +189,25 @@ fn a_grant_on_other_queues_and_a_counts_only_rule_show_no_payload_and_read_only_
     for (request, least, answer) in Team::new("read_only = true").walk("t --role operator") {
         assert_eq!(answer.status == 403, least == Operator, "{request}");
     }
+}
+
+#[test]
+fn an_edit_takes_the_role_where_the_message_goes_and_may_not_lift_a_mask() {
+    let team =
+        Team::new("mask.paths = ['$.card']\n[[grant]]\nto = 'token:narrow'\nrole = 'operator'\nqueues = 'orders-dlq'");
+    let quoting = Content::new(r#"{"card":"4111-SECRET"}"#).with("ErrorMessage", "String", "bad 4111-SECRET");
+    let quoting = team.rig.sandbox.world().dead_letter("orders", quoting);
+    team.rig.run("nixie scan orders-dlq");
+    let [narrow, wide] = ["narrow", "wide --role operator"]
+        .map(|name| format!("Bearer {}", team.rig.run(&format!("nixie token create {name}")).stdout.trim()));
+    let redrive = |bearer: &str, id: &str, edits: &str| {
+        let request = format!(
+            r#"{{"kind":"redrive","queue":"orders-dlq","selection":{{"ids":["{id}"]}},"edits":[{edits}],"reason":"card=1234"}}"#
+        );
+        team.server.call("POST /api/v1/jobs", &[("authorization", bearer)], &request)
+    };
+    let removal = r#"{"remove":"$.card"}"#;
+    assert_eq!(redrive(&narrow, &team.message, "").json()["reason"], "card=••• ");
+    assert_eq!([&narrow, &wide].map(|bearer| redrive(bearer, &team.message, removal).status), [403, 200]);
+    assert!(redrive(&wide, &quoting, removal).json()["message"].as_str().unwrap().contains("uncover a masked value"));
 }

@@ -7,7 +7,10 @@ use model::{ErrorKind, ItemState, Kind, Message, Result};
 use super::{Entry, Key, Mark, Runner, Shelved, Target, lanes::Work};
 use crate::{
     aws::{Outgoing, Pace},
-    jobs::{route::is_function, warnings::misfit},
+    jobs::{
+        route::is_function,
+        warnings::{edited, misfit},
+    },
     triage::hash,
 };
 
@@ -141,8 +144,14 @@ impl Runner<'_> {
         let way = self.router.way(&original)?;
         let target = self.target(&way.target).await.map_err(|error| error.message)?;
         if !self.editor.is_empty() {
+            let preview = &self.job.preview;
+            if !preview.trusts_named_targets && preview.routes.iter().all(|route| route.target != target.arn) {
+                return Err(
+                    "An edit takes the operator role where it goes, and the preview did not list that queue.".into()
+                );
+            }
             work.outgoing.message =
-                Arc::new(self.editor.apply(&original).map_err(|why| format!("It cannot be edited: {why}."))?);
+                Arc::new(edited(&self.editor, &self.engine.masks, &original, target.queue.is_some())?);
         }
         if target.queue.is_none() {
             // The source decides the event's shape, and a restored message no longer states it.

@@ -137,7 +137,11 @@ impl Page {
             }
             Entry::Inherited { item, detail } => settle(item, ItemState::Removing, Some(detail), None, None),
             Entry::Done { job, seq } if job == self.job => {
-                run("UPDATE items SET state = 'done' WHERE job = ? AND seq = ?", params![job.0, seq])
+                // Time in the archive counts from the delete. A send keeps its own time, for finding it in the logs.
+                run(
+                    "UPDATE items SET state = 'done', at = iif(state = 'removing', ?, at) WHERE job = ? AND seq = ?",
+                    params![now, job.0, seq],
+                )
             }
             Entry::Done { job, seq } => {
                 run(
@@ -150,8 +154,8 @@ impl Page {
             Entry::PresumedDone { seq } => {
                 let detail = "Its delete went unrecorded, and it was not seen in the queue again.";
                 run(
-                    "UPDATE items SET state = 'done', maybe_duplicated = 1, detail = ? WHERE job = ? AND seq = ?",
-                    params![detail, self.job.0, seq],
+                    "UPDATE items SET state = 'done', maybe_duplicated = 1, detail = ?, at = iif(state = 'removing', ?, at) WHERE job = ? AND seq = ?",
+                    params![detail, now, self.job.0, seq],
                 )
             }
             Entry::Failed { item, reason, unsure } => {

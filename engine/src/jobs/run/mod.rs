@@ -102,16 +102,14 @@ struct Runner<'a> {
 
 pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<Ending> {
     let (request, id, db) = (&job.request, job.id, &engine.store.durable);
-    let lock_name = if request.sweeps() || request.from != Place::Queue {
-        cleared.lock_name(request.from)
-    } else {
-        format!("send {id}")
-    };
-    let waiting =
-        async { drop(engine.set_status(id, Some("Waiting for another scan or job on this queue.".into())).await) };
-    let Some(lock) = engine.wait_for_lock(&lock_name, waiting, engine.cancelled(id)).await? else {
-        return Ok(if engine.stopping.is_cancelled() { JobState::Interrupted } else { JobState::Cancelled }.into());
-    };
+    // The rest send only copies of their own.
+    let is_shared = request.sweeps() || request.from != Place::Queue;
+    let turn = if is_shared { cleared.jobs_lock() } else { format!("send {id}") };
+    let Some(_turn) = engine.wait_for_turn(id, &turn).await? else { return Ok(engine.given_up()) };
+    let sweep_lock = if request.sweeps() { engine.wait_for_turn(id, &cleared.key).await? } else { None };
+    if request.sweeps() && sweep_lock.is_none() {
+        return Ok(engine.given_up());
+    }
     let end = if request.try_first.is_some() { job.preview.sample as i64 } else { i64::MAX };
     let drain = match &request.selection {
         _ if !job.preview.drains || request.try_first.is_some() => None,
@@ -149,15 +147,12 @@ pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<
         job,
         cleared,
     };
-    let _shelf_lock = if request.sweeps() {
+    if let Some(lock) = sweep_lock {
         runner.recall(end).await?;
         let mut sweep = Sweep::begin(&runner.cleared, lock).await?;
         sweep.takes_all = runner.drain.as_ref().is_some_and(Query::is_empty);
         runner.sweep = Some(sweep);
-        None
-    } else {
-        Some(lock)
-    };
+    }
     runner.work().await;
     runner.conclude().await
 }

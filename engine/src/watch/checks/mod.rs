@@ -146,7 +146,7 @@ impl Engine {
 
     /// Makes the next look at the findings run the checks again.
     pub async fn check_again(&self, actor: &Actor) {
-        self.read_accounts(actor, None, true).await;
+        self.read_accounts(actor, true).await;
         self.watch.findings.clear();
     }
 }

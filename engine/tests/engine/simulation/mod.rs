@@ -77,7 +77,7 @@ impl Run {
                     None => None,
                 };
                 let job = match earlier.filter(|_| !afresh) {
-                    Some(job) => engine.resume(&operator(), job.id, None).await?,
+                    Some(job) => engine.resume(&operator(), job.id, Confirmation::default()).await?,
                     None => {
                         let id = preview(&engine, round).await?.id;
                         jobs.push(id);

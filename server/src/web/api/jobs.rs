@@ -152,7 +152,7 @@ pub async fn confirm(page: Page, Path(job): Path<String>, Json(confirmation): Js
 /// Go on with a job that stopped
 #[utoipa::path(post, path = "/jobs/{job}/resume", params(("job" = String, Path)), responses((status = 200, body = Job)))]
 pub async fn resume(page: Page, Path(job): Path<String>) -> Answer<Job> {
-    Ok(Json(page.engine().resume(&page.actor, job.parse()?, None).await?))
+    Ok(Json(page.engine().resume(&page.actor, job.parse()?, Confirmation::default()).await?))
 }
 
 /// Stop a job

@@ -3,14 +3,23 @@
 mod jobs;
 mod reading;
 
+use std::sync::Arc;
+
 use app::Failure;
-use axum::{Json, Router, routing::get};
-use model::{Address, Error, ErrorKind};
+use axum::{
+    Json, Router,
+    extract::{MatchedPath, Query, Request, State},
+    middleware::{Next, from_fn_with_state},
+    response::Response,
+    routing::get,
+};
+use model::{Address, Error, ErrorKind, words};
 use serde::{Deserialize, Serialize};
 use utoipa::{
     IntoParams, OpenApi, ToSchema,
     openapi::{
-        ContentBuilder, Ref, ResponseBuilder, Server,
+        ContentBuilder, Ref, RefOr, ResponseBuilder, Server,
+        path::ParameterIn,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -77,11 +86,42 @@ impl Paging {
     }
 }
 
+/// A misspelt `where` must not quietly match everything.
+async fn refuse_unknown_parameters(
+    State(document): State<Arc<utoipa::openapi::OpenApi>>,
+    route: MatchedPath,
+    Query(given): Query<Vec<(String, String)>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Failure> {
+    let operation = document.paths.paths.get(route.as_str()).and_then(|path| match request.method().as_str() {
+        "POST" => path.post.as_ref(),
+        "PUT" => path.put.as_ref(),
+        "GET" | "HEAD" => path.get.as_ref(),
+        _ => None,
+    });
+    let Some(operation) = operation else { return Ok(next.run(request).await) };
+    let is_known = |name: &str| {
+        operation.parameters.iter().flatten().any(|parameter| matches!(parameter, RefOr::T(known) if known.name == name && known.parameter_in == ParameterIn::Query))
+    };
+    match given.iter().find(|(name, _)| !is_known(name)) {
+        Some((name, _)) => Err(ErrorKind::Invalid
+            .error(
+                format!("There is no parameter named “{}” here.", words::clip(name, 60)),
+                "/api/v1/openapi.json lists them.",
+            )
+            .into()),
+        None => Ok(next.run(request).await),
+    }
+}
+
 pub fn router(base: &str) -> Router {
     let v1 = OpenApiRouter::new()
         .routes(routes!(reading::queues))
         .routes(routes!(reading::scan))
         .routes(routes!(reading::messages, jobs::send))
+        .routes(routes!(reading::message))
+        .routes(routes!(reading::matches))
         .routes(routes!(reading::export))
         .routes(routes!(reading::causes))
         .routes(routes!(reading::note))
@@ -111,5 +151,7 @@ pub fn router(base: &str) -> Router {
         .get_or_insert_default()
         .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     document.servers = (!base.is_empty()).then(|| vec![Server::new(base)]);
-    router.route("/api/v1/openapi.json", get(Json(document)))
+    router
+        .route_layer(from_fn_with_state(Arc::new(document.clone()), refuse_unknown_parameters))
+        .route("/api/v1/openapi.json", get(Json(document)))
 }

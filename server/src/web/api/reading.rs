@@ -6,11 +6,10 @@ use axum::{
     extract::{Path, Query},
     response::Response,
 };
-use engine::PATIENT;
-use engine::{Engine, ScanOptions};
+use engine::{Engine, PATIENT, ScanOptions};
 use model::{
-    AuditEntry, Cause, Coverage, Finding, Invocation, ListQuery, LogQuery, Message, Note, Panel, Place, QueueSummary,
-    Selection,
+    AuditEntry, Cause, Coverage, ErrorKind, Explained, Finding, Found, Invocation, ListQuery, LogQuery, Message, Note,
+    Panel, Place, QueueSummary, Selection,
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -51,15 +50,20 @@ pub struct Since {
     since: Option<u32>,
 }
 
+/// Whether every account's queues are listed. That none are is an error.
+fn has_every_queue(page: &Page) -> model::Result<bool> {
+    let snapshots = page.engine().snapshots(&page.actor);
+    let problems: Vec<_> = snapshots.iter().filter_map(|snapshot| snapshot.problems.get(&Panel::Queues)).collect();
+    match problems.first() {
+        Some(&error) if problems.len() == snapshots.len() => Err(error.clone()),
+        _ => Ok(problems.is_empty() && snapshots.iter().all(|snapshot| snapshot.listed_at.is_some())),
+    }
+}
+
 /// List the queues, DLQs first
 #[utoipa::path(get, path = "/queues", params(Paging), responses((status = 200, body = Paged<QueueSummary>)))]
 pub async fn queues(page: Page, Query(paging): Query<Paging>) -> Answer<Paged<QueueSummary>> {
-    let snapshots = page.engine().snapshots(&page.actor);
-    let problems: Vec<_> = snapshots.iter().filter_map(|snapshot| snapshot.problems.get(&Panel::Queues)).collect();
-    if let Some(error) = problems.first().filter(|_| problems.len() == snapshots.len()) {
-        return Err((*error).clone().into());
-    }
-    let complete = problems.is_empty() && snapshots.iter().all(|snapshot| snapshot.listed_at.is_some());
+    let complete = has_every_queue(&page)?;
     // By name, since an order that follows the counts would shift between pages.
     let mut queues = page.engine().queues(&page.actor).await?;
     queues.sort_by(|a, b| (!a.is_dlq, &a.name, &a.account).cmp(&(!b.is_dlq, &b.name, &b.account)));
@@ -97,6 +101,59 @@ pub async fn messages(
         items.extend(batch?);
     }
     paging.page(items, coverage.is_none_or(|coverage| coverage.complete))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Where {
+    from: Option<Place>,
+}
+
+/// Show one message, with why it failed and the log lines of each try
+#[utoipa::path(get, path = "/queues/{queue}/messages/{message}", params(("queue" = String, Path), ("message" = String, Path), Account, Where), responses((status = 200, body = Explained)))]
+pub async fn message(
+    page: Page,
+    Path((queue, id)): Path<(String, String)>,
+    Query(account): Query<Account>,
+    Query(place): Query<Where>,
+) -> Answer<Explained> {
+    let (queue, place) = (account.address(queue), place.from.unwrap_or_default());
+    Ok(Json(page.engine().message(&page.actor, &queue, place, &id, PATIENT).await?.into()))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Wanted {
+    /// A query, as in the search box.
+    #[serde(rename = "where")]
+    query: String,
+}
+
+/// Search every scanned DLQ, custody and the archive
+#[utoipa::path(get, path = "/matches", params(Wanted, Paging), responses((status = 200, body = Paged<Found>)))]
+pub async fn matches(page: Page, Query(wanted): Query<Wanted>, Query(paging): Query<Paging>) -> Answer<Paged<Found>> {
+    let (engine, selection, rows) = (page.engine(), Selection::Where(wanted.query), paging.rows()?);
+    Engine::check_selection(&selection)?;
+    let (mut items, mut passed, mut complete) = (Vec::new(), 0, has_every_queue(&page)?);
+    for (at, place, view) in engine.places_to_search(&page.actor).await? {
+        match engine.messages(&page.actor, &at, place, &selection, 0..rows.end - passed).await {
+            Ok((coverage, mut batches)) => {
+                complete &= coverage.is_none_or(|scan| scan.complete && scan.seen >= view.queue.depth.total());
+                while let Some(batch) = batches.recv().await {
+                    for message in batch? {
+                        items.extend((passed >= rows.start).then(|| Found::new(&at, place, message)));
+                        passed += 1;
+                    }
+                }
+            }
+            // It has not been scanned, may not be read, or has none of what a negated term names.
+            Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::Forbidden | ErrorKind::Invalid) => {
+                complete = false
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    paging.page(items, complete)
 }
 
 #[derive(Deserialize, utoipa::ToSchema)]
@@ -162,7 +219,7 @@ pub async fn invocations(
     Query(paging): Query<Paging>,
 ) -> Answer<Paged<Invocation>> {
     if paging.rows()?.end > 5001 {
-        return Err(model::ErrorKind::Invalid
+        return Err(ErrorKind::Invalid
             .error("Only the newest 5,000 invocations can be paged through.", "Narrow them with `since` or `q`.")
             .into());
     }

@@ -1,0 +1,148 @@
+//! What later jobs make of one that was left unfinished, with messages in two places at once.
+
+use model::{Confirmation, ErrorKind, Job, JobState, Kind, Place, Request, Selection, Selection::All};
+use nixie_engine::Config;
+use sandbox::Content;
+
+use crate::support::*;
+
+/// Runs a job whose deletes are all denied.
+async fn without_deletes(rig: &Rig, kind: Kind, dlq: &str) -> Job {
+    rig.sandbox.world().faults.errors.insert("DeleteMessageBatch".into(), "AccessDenied".into());
+    let job = rig.run(request(kind, dlq, All)).await;
+    rig.sandbox.world().faults.errors.clear();
+    job
+}
+
+fn from_custody(dlq: &str) -> Request {
+    Request { from: Place::Custody, rate: Some("2".parse().unwrap()), ..request(Kind::Redrive, dlq, All) }
+}
+
+fn move_task() -> Request {
+    Request::new(Kind::MoveTask, &"orders-dlq".into())
+}
+
+#[test]
+fn redrives_from_custody_and_from_the_queue_send_each_message_once() {
+    for (source, dlq) in [("orders", "orders-dlq"), ("orders.fifo", "orders-dlq.fifo")] {
+        for custody_first in [true, false] {
+            rig(async |rig| {
+                rig.fill(source, 8, 1);
+                without_deletes(&rig, Kind::Take, dlq).await;
+                let from_queue = Request { from: Place::Queue, ..from_custody(dlq) };
+                let mut previews = [rig.preview(from_queue).await, rig.preview(from_custody(dlq)).await];
+                previews.rotate_left(usize::from(custody_first));
+                let first = rig.start(&previews[0]).await;
+                sleep(1).await;
+                rig.wait(&rig.start(&previews[1]).await).await;
+                rig.wait(&first).await;
+                assert_eq!(rig.bodies(source), Vec::from_iter((0..8).map(|n| format!(r#"{{"n":{n}}}"#))));
+                assert_eq!(rig.depth(dlq).0, 0);
+            });
+        }
+    }
+}
+
+#[test]
+fn a_delete_resumed_after_the_archives_time_can_still_be_restored() {
+    rig_with(Config { keep_archive: std::time::Duration::from_secs(86_400), ..Config::default() }, async |rig| {
+        rig.fill("orders", 8, 0);
+        let job = without_deletes(&rig, Kind::Delete, "orders-dlq").await;
+        sleep(3 * 86_400).await;
+        rig.engine.tidy().await.unwrap();
+        assert_eq!((rig.resume(&job).await.counts.done, rig.depth("orders-dlq").0), (8, 0));
+        for (wait, kept) in [(80_000, 8), (7000, 0)] {
+            sleep(wait).await;
+            rig.engine.tidy().await.unwrap();
+            assert_eq!(rig.list("orders-dlq", Place::Archive, "").await.total, kept);
+        }
+    });
+}
+
+#[test]
+fn a_move_task_is_refused_until_a_take_is_finished() {
+    rig(async |rig| {
+        rig.fill("orders", 8, 0);
+        let take = without_deletes(&rig, Kind::Take, "orders-dlq").await;
+        rig.run(from_custody("orders-dlq")).await;
+        assert_eq!(rig.engine.preview(&operator(), move_task()).await.unwrap_err().remedy, "Resume job 1 first.");
+        rig.resume(&take).await;
+        assert_eq!(rig.preview(move_task()).await.preview.routes[0].target, sandbox::queue_arn("orders"));
+    });
+}
+
+#[test]
+fn a_move_task_waits_for_what_a_sweep_could_not_release() {
+    rig(async |rig| {
+        rig.sandbox.animate();
+        rig.fill("orders", 20, 0);
+        rig.sandbox.world().faults.errors.insert("ChangeMessageVisibilityBatch".into(), "AccessDenied".into());
+        let scan = rig.engine.scan(&operator(), &"orders-dlq".into(), Default::default()).await.unwrap();
+        assert_eq!(nixie_engine::Engine::scanned(scan).await.unwrap_err().kind, ErrorKind::Denied);
+        assert_eq!((rig.run(move_task()).await.state, rig.depth("orders").0), (JobState::Finished, 20));
+    });
+}
+
+#[test]
+fn an_original_is_sent_although_its_copy_was_put_back() {
+    rig(async |rig| {
+        let ids = rig.fill("orders", 1, 0);
+        without_deletes(&rig, Kind::Take, "orders-dlq").await;
+        assert_eq!(rig.run(request(Kind::PutBack, "orders-dlq", All)).await.counts.maybe_duplicated, 1);
+        let job = rig.run(request(Kind::Redrive, "orders-dlq", Selection::Ids(ids))).await;
+        assert_eq!((job.counts.done, rig.depth("orders").0), (1, 1));
+    });
+}
+
+#[test]
+fn a_preview_warns_where_a_fifo_group_is_split_between_custody_and_the_queue() {
+    rig(async |rig| {
+        rig.fill("orders.fifo", 8, 1);
+        rig.run(request(Kind::Take, "orders-dlq.fifo", matching("$.n<3"))).await;
+        for (kind, words) in [(Kind::PutBack, "go behind the 5 messages"), (Kind::Redrive, "overtake the 3 messages")] {
+            let warnings = rig.preview(request(kind, "orders-dlq.fifo", All)).await.preview.warnings;
+            assert!(warnings.iter().any(|warning| warning.contains(words)), "{warnings:?}");
+        }
+    });
+}
+
+#[test]
+fn a_drain_warns_of_what_its_scan_could_not_see() {
+    rig(async |rig| {
+        rig.fill("orders.fifo", 15, 1);
+        rig.sandbox.world().queue("orders.fifo").attributes.insert("MaximumMessageSize".into(), "1024".into());
+        rig.scan("orders-dlq.fifo").await;
+        let job = rig.preview(Request { one_pass: false, ..request(Kind::Redrive, "orders-dlq.fifo", All) }).await;
+        assert!(job.preview.drains && job.preview.warnings.concat().contains("smaller size limit"), "{job:?}");
+    });
+}
+
+#[test]
+fn a_drain_of_more_than_a_running_one_began_with_is_another_job() {
+    rig(async |rig| {
+        let drain = Request { from: Place::Queue, ..from_custody("orders-dlq") };
+        rig.fill("orders", 20, 0);
+        let first = rig.start(&rig.preview(drain.clone()).await).await;
+        sleep(2).await;
+        assert_eq!(rig.start(&rig.preview(drain.clone()).await).await.id, first.id);
+        rig.fill("orders", 30, 0);
+        assert_ne!(rig.run(drain).await.id, first.id);
+        assert_eq!((rig.depth("orders").0, rig.depth("orders-dlq").0), (50, 0));
+    });
+}
+
+#[test]
+fn a_resume_records_its_reason_and_a_restore_keeps_to_its_job() {
+    rig(async |rig| {
+        rig.fill("orders", 1, 0);
+        let first = without_deletes(&rig, Kind::Delete, "orders-dlq").await;
+        let changes = Confirmation { reason: Some("policy mended".into()), ..Confirmation::default() };
+        rig.wait(&rig.engine.resume(&operator(), first.id, changes).await.unwrap()).await;
+        assert_eq!(rig.engine.audit_trail(&operator(), "resume mended", 0, 9).await.unwrap().len(), 1);
+
+        let other = Selection::Ids(vec![rig.sandbox.world().dead_letter("orders", Content::new("other"))]);
+        let second = rig.run(request(Kind::Delete, "orders-dlq", All)).await;
+        assert!(rig.engine.restoring(&operator(), first.id, other.clone()).await.is_err());
+        assert!(rig.engine.restoring(&operator(), second.id, other).await.is_ok());
+    });
+}
