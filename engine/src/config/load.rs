@@ -119,9 +119,10 @@ impl Config {
             );
         }
         for (at, pattern) in self.mask.patterns.iter().enumerate() {
-            let why = Regex::new(pattern).err().map(|error| error.to_string());
-            let last_line = why.as_deref().and_then(|why| why.lines().last()).unwrap_or_default();
-            need(why.is_none(), &format!("mask.patterns.{at}"), &format!("must be regular expressions ({last_line})"));
+            let (regex, key) = (Regex::new(pattern).map_err(|error| error.to_string()), format!("mask.patterns.{at}"));
+            let last_line = regex.as_ref().err().and_then(|why| why.lines().last()).unwrap_or_default();
+            need(regex.is_ok(), &key, &format!("must be regular expressions ({last_line})"));
+            need(!regex.is_ok_and(|regex| regex.is_match("")), &key, "must not match the empty string");
         }
         let (server, sign_in, alerts) = (&self.server, &self.sign_in, &self.alerts);
         need(server.public_url.as_ref().is_none_or(|url| is_web_address(url.as_str())), "server.public_url", WEB);
@@ -185,6 +186,7 @@ mod tests {
             "\n\nserver.public_url = 'nixie.example:8722'",
             "mask.paths = [\n'$.a',\n'$.[']",
             "mask.patterns = [\n'a',\n'(']",
+            "mask.patterns = [\n'a',\n'[0-9]*']",
             "[sign_in.proxy]\ntrusted = ['127.0.0.1', '10.0.0.0/8']\nuser_header = 'X Bad:'",
             "\n[sign_in]\nsession_length = '0s'",
             "\n[alerts]\nerror_percent = 250",

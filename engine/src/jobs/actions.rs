@@ -91,6 +91,11 @@ impl Engine {
         let aws = cleared.account.aws().await?;
         let status = match job.kind {
             Kind::Purge => {
+                let Some(turn) = self.wait_for_turn(job.id, &cleared.jobs_lock()).await? else {
+                    return Ok(self.given_up());
+                };
+                // For a minute it also destroys what arrives, so nothing may be put back until then.
+                turn.leave_time(clock::millis() + 75_000);
                 aws.purge(&cleared.queue).await?;
                 self.discard_scans(&cleared.key).await?;
                 "SQS accepted the purge, which can take a minute.".into()
@@ -112,17 +117,8 @@ impl Engine {
         let (aws, queue, id) = (cleared.account.aws().await?, &cleared.queue, job.id);
         // A task skips what is in flight, so no sweep may be holding messages, not even one that was killed.
         let Some(locks) = self.sole_use(id, cleared).await? else { return Ok(self.given_up()) };
-        let hidden_for = locks[1].left_time().map_or(0, |until| until - clock::millis());
-        if hidden_for > 0 {
-            self.set_status(
-                id,
-                Some("Waiting up to a minute for messages that an interrupted sweep still hides.".into()),
-            )
-            .await?;
-            tokio::select! {
-                () = tokio::time::sleep(Duration::from_millis(hidden_for as u64)) => {}
-                _ = self.stopping.run_until_cancelled(self.cancelled(id)) => return Ok(self.given_up()),
-            }
+        if !self.wait_out(id, &locks[1], "messages that an interrupted sweep still hides").await? {
+            return Ok(self.given_up());
         }
         self.refuse_if_unsettled(cleared).await?;
         aws.start_move_task(queue, job.request.to.clone(), job.rate.0.map(|rate| rate.get().min(500) as i32)).await?;

@@ -52,23 +52,32 @@ impl Engine {
             .await
     }
 
+    /// Waits for the time that a lock's last holder left. False if the job is stopped meanwhile.
+    pub(super) async fn wait_out(&self, id: JobId, lock: &Lock, what: &str) -> Result<bool> {
+        let Ok(left @ 1..) = u64::try_from(lock.left_time().unwrap_or(0) - clock::millis()) else { return Ok(true) };
+        self.set_status(id, Some(format!("Waiting up to a minute for {what}."))).await?;
+        let stopped = self.stopping.run_until_cancelled(self.cancelled(id));
+        Ok(tokio::time::timeout(Duration::from_millis(left), stopped).await.is_err())
+    }
+
     /// For a job that was stopped while it waited.
     pub(super) fn given_up(&self) -> Ending {
         if self.stopping.is_cancelled() { JobState::Interrupted } else { JobState::Cancelled }.into()
     }
 
-    async fn job_to_run(&self, actor: &Actor, id: JobId) -> Result<Job> {
+    pub(super) async fn job_to_run(&self, actor: &Actor, id: JobId) -> Result<Job> {
         let job = self.job_for(actor, Role::Operator, id).await?;
         self.authorize_destinations(actor, &job).map(|()| job)
     }
 
-    /// Sending a message home as it was takes no role there. Naming its destination, or editing it, does.
-    pub(super) fn authorize_destinations(&self, actor: &Actor, job: &Job) -> Result<()> {
-        let edited_to = job.preview.routes.iter().map(|route| &route.target).filter(|_| !job.request.edits.is_empty());
+    /// Sending a message home as it was takes no role there. Choosing its destination or its content does.
+    fn authorize_destinations(&self, actor: &Actor, job: &Job) -> Result<()> {
+        let is_authored = !job.request.edits.is_empty() || matches!(job.kind, Kind::Send | Kind::Import);
+        let routes = job.preview.routes.iter().map(|route| &route.target).filter(|_| is_authored);
         job.request
             .to
             .iter()
-            .chain(edited_to)
+            .chain(routes)
             .try_for_each(|to| self.authorize_destination(actor, &job.account, &job.queue_key, to))
     }
 
@@ -146,7 +155,7 @@ impl Engine {
         let (engine, author, now) = (self.clone(), actor.name.clone(), clock::millis());
         let started = self.store.durable.write(move |db| {
             let twins = "SELECT other.id, other.state FROM jobs AS other, jobs AS own WHERE own.id = ?1 AND other.queue_key = own.queue_key AND other.fingerprint = own.fingerprint
-                AND iif(other.preview ->> 'drains' OR own.preview ->> 'drains', own.preview ->> 'count' <= other.preview ->> 'count', NOT EXISTS (
+                AND (other.preview ->> 'drains' OR own.preview ->> 'drains' OR NOT EXISTS (
                     SELECT message_id FROM items WHERE job = own.id EXCEPT SELECT message_id FROM items WHERE job = other.id))
                 AND (other.state = 'running' OR (other.state IN ('finished', 'trying') AND other.ended_at > own.created_at)) ORDER BY other.id DESC";
             let twin = db.query_row(twins, [id.0], |row| Ok((JobId(row.get(0)?), row.get::<_, String>(1)?))).optional()?;

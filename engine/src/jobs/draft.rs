@@ -116,6 +116,9 @@ impl Engine {
                 ));
             }
         }
+        if matches!(request.kind, Kind::Send | Kind::Import) {
+            self.authorize_destination(actor, cleared.account.name(), &cleared.key, &cleared.queue.arn)?;
+        }
         if request.sweeps() {
             cleared.confirm_live(request.live)?;
         }
@@ -154,10 +157,17 @@ impl Engine {
         Ok(Draft { cleared, request, preview, author: actor.name.clone() })
     }
 
-    /// A function takes the role on every queue, and another account takes it on every account.
+    /// A function takes the role on every queue, and another account takes it on every account. What enters a DLQ can
+    /// be redriven, so a DLQ also takes the role wherever that leads.
     pub(super) fn authorize_destination(&self, actor: &Actor, account: &str, queue_key: &str, to: &str) -> Result<()> {
+        let name = if is_function(to) { "*" } else { model::short_name(to) };
+        let own = self.accounts.iter().find(|each| each.name() == account);
+        let links = own.map(|own| own.snapshot().links(name)).unwrap_or_default();
+        let replays = !links.failing_functions.is_empty() || !links.failing_subscriptions.is_empty();
         let account = if same_account(to, queue_key.rsplit(' ').next().unwrap_or_default()) { account } else { "*" };
-        self.authorize(actor, Role::Operator, account, if is_function(to) { "*" } else { model::short_name(to) })
+        let mut reached =
+            [name].into_iter().chain(links.sources.iter().map(String::as_str)).chain(replays.then_some("*"));
+        reached.try_for_each(|queue| self.authorize(actor, Role::Operator, account, queue))
     }
 
     fn notes(&self, request: &Request) -> Vec<String> {

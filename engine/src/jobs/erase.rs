@@ -13,7 +13,7 @@ fn forget_earlier_copies(db: &Connection, job: i64) -> rusqlite::Result<()> {
     let earlier = "INSERT OR IGNORE INTO erased SELECT message_id FROM items WHERE origin_job IS NOT NULL AND place IS NULL AND new_id IN erased";
     while db.execute(earlier, [])? > 0 {}
     db.execute_batch(
-        "UPDATE items SET copy = NULL, detail = NULL, cause = NULL WHERE place IS NULL AND state = 'done' AND (new_id IN erased OR message_id IN erased);
+        "UPDATE items SET copy = NULL, detail = NULL, cause = NULL WHERE place IS NULL AND (new_id IN erased OR message_id IN erased);
         DROP TABLE erased",
     )
 }
@@ -32,6 +32,9 @@ impl Engine {
             // Other jobs on the queue may have a copy of the same message, an edit to it, or an error that quotes it.
             let same = "job IN (SELECT id FROM jobs WHERE queue_key = ?1) AND message_id IN (SELECT message_id FROM items WHERE job = ?2 AND state = 'done')";
             db.execute(&format!("UPDATE jobs SET revision = revision + 1 WHERE id IN (SELECT job FROM items WHERE {same})"), params![key, id])?;
+            // A job that has yet to delete the original must copy it afresh.
+            db.execute(&format!("UPDATE jobs SET counts = NULL WHERE id IN (SELECT job FROM items WHERE state = 'removing' AND {same})"), params![key, id])?;
+            db.execute(&format!("UPDATE items SET state = 'waiting' WHERE state = 'removing' AND {same}"), params![key, id])?;
             let forget_edits = "UPDATE jobs SET request = json_set(request, '$.edits', json('[]')) WHERE state = 'finished' AND json_array_length(request, '$.selection.ids') = 1";
             db.execute(&format!("{forget_edits} AND id IN (SELECT job FROM items WHERE {same})"), params![key, id])?;
             db.execute(&format!("UPDATE items SET copy = NULL, place = NULL, detail = NULL, cause = NULL WHERE {same}"), params![key, id])?;

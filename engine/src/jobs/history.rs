@@ -112,10 +112,10 @@ impl Engine {
             if job.kind == Kind::Redrive && job.request.sweeps() { clock::millis() - STILL_RELEVANT } else { 0 };
         let (key, kind, sweeps, job) = (&job.queue_key, job.kind, job.request.sweeps(), job.id);
         let same_effect = match kind {
-            // A put-back copy is a message of its own, and does not stand in for an original that is still queued.
+            // A put-back copy is a message of its own, and does not stand in for an original that was still queued.
             Kind::Redrive if sweeps => "kind = 'redrive' AND items.state IN ('sending', 'sent', 'done')",
             Kind::Redrive | Kind::PutBack => {
-                "kind IN ('redrive', 'put_back') AND items.state IN ('sending', 'sent', 'done')"
+                "(kind, items.state) IN (VALUES ('redrive', 'sending'), ('redrive', 'sent'), ('redrive', 'done'), ('put_back', 'sending'))"
             }
             Kind::Restore => "kind = 'restore' AND items.state = 'sending'",
             Kind::Take => "kind = 'take' AND place = 'custody'",

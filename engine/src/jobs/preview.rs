@@ -55,8 +55,7 @@ impl Engine {
             }
             Some(selection) => self.preview_read(actor, draft, selection).await?,
         };
-        let job = self.load_job(id).await?;
-        self.authorize_destinations(actor, &job).map(|()| job)
+        self.job_to_run(actor, id).await
     }
 
     async fn preview_unread(&self, mut draft: Draft, selection: Selection) -> Result<JobId> {

@@ -1,7 +1,7 @@
 //! Hides configured values wherever a payload or a log line is shown, searched or exported. Masks apply to every
 //! queue, so they follow a message wherever it is moved or copied.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, cmp::Reverse, ops::Range};
 
 use itertools::Itertools;
 use model::{Attribute, ErrorKind, Message, Result};
@@ -26,6 +26,8 @@ pub(crate) struct Masks {
     paths: Vec<Path>,
     attributes: Vec<String>,
     patterns: Vec<Regex>,
+    /// The last key of each path.
+    keys: Vec<String>,
     /// A masked key or attribute and its value, as text that is not well-formed JSON would show them.
     quoted_in_text: Option<Regex>,
 }
@@ -40,11 +42,12 @@ impl Masks {
         };
         let paths: Vec<Path> = config.paths.iter().map(|path| Path::parse(path)).try_collect()?;
         let last_key = |path: &Path| {
-            path.0.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(escape(key)) } else { None })
+            path.0.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(key.clone()) } else { None })
         };
-        let keys = paths
+        let last_keys = paths.iter().filter_map(last_key).collect_vec();
+        let keys = last_keys
             .iter()
-            .filter_map(last_key)
+            .map(|key| escape(key))
             .chain(config.attributes.iter().map(|name| format!("(?i:{})", escape(name))))
             .join("|");
         // A quoted value runs to its closing quote, a bare one to a separator, and an object or list to the line's end.
@@ -54,6 +57,7 @@ impl Masks {
             quoted_in_text: (!keys.is_empty()).then(|| pattern(&in_text)).transpose()?,
             patterns: config.patterns.iter().map(pattern).try_collect()?,
             attributes: config.attributes.clone(),
+            keys: last_keys,
             paths,
         })
     }
@@ -79,41 +83,66 @@ impl Masks {
         self.attributes.iter().any(|masked| masked.eq_ignore_ascii_case(name))
     }
 
-    /// The values of the masked attributes in an SNS envelope.
-    fn in_envelope<'a>(&self, text: &'a str) -> Vec<&'a str> {
-        let attributes = json::object(text)
-            .filter(|_| !self.attributes.is_empty())
-            .and_then(|envelope| envelope.object("MessageAttributes"));
-        let hidden =
-            attributes.into_iter().flat_map(|all| all.0).filter(|(name, _)| self.hides_attribute(&json::text(name)));
-        hidden.filter_map(|(_, attribute)| json::object(attribute)?.get("Value")).collect()
+    /// The values of masked attributes in an SNS envelope, or in the records of a function's event.
+    fn attribute_values<'a>(&self, text: &'a str) -> Vec<&'a str> {
+        let mut values = Vec::new();
+        if !self.attributes.is_empty() && text.contains("essageAttributes") {
+            json::leaves(text, &mut |keys, leaf| {
+                if let [.., all, name, field] = keys
+                    && all.eq_ignore_ascii_case("messageAttributes")
+                    && self.hides_attribute(name)
+                    && field.ends_with("Value")
+                {
+                    values.push(leaf);
+                }
+            });
+        }
+        values
     }
 
-    /// The values that masks hide in this message, for hiding them where an error quotes one bare.
+    /// Masks JSON that a string field holds, and adds what that hides to `hidden`. Where the field's own paths start is
+    /// not known, so each is recognised by its last key. None if it is not such a string, or nothing is hidden.
+    fn in_string(&self, token: &str, hidden: &mut Vec<String>) -> Option<String> {
+        let text = Some(token).filter(|token| token.starts_with('"') && token.contains(['{', '['])).map(json::text)?;
+        let text = Some(text).filter(|text| text.trim_start().starts_with(['{', '[']))?;
+        if !json::is_valid(&text) {
+            return Some(self.text(&text)).filter(|masked| *masked != text).map(|masked| json::quote(&masked));
+        }
+        let mut changes = Vec::new();
+        json::leaves(&text, &mut |keys, leaf| {
+            let is_masked =
+                keys.iter().any(|key| self.keys.iter().any(|masked| masked == key) || self.hides_attribute(key));
+            let masked = if is_masked { Some(json::quote(MASK)) } else { self.in_string(leaf, hidden) };
+            hidden.extend(is_masked.then(|| json::text(leaf).into()));
+            changes.extend(masked.map(|masked| (json::span(&text, leaf), masked)));
+        });
+        splice(&text, changes).map(|masked| json::quote(&masked))
+    }
+
+    /// The values that masks hide in this message, longest first, for hiding them where an error quotes one bare.
     pub fn secrets(&self, message: &Message) -> Vec<String> {
         let hidden = message.attributes.iter().filter(|(name, _)| self.hides_attribute(name));
         let mut secrets: Vec<String> = hidden.map(|(_, attribute)| attribute.value().into()).collect();
-        if !self.paths.is_empty() {
-            let mut gather = |payload: &str| {
-                for value in self.paths.iter().flat_map(|path| path.find(payload)) {
-                    json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
-                }
-            };
-            let payload = decode(&message.body).payload;
-            gather(&payload);
-            // Such as the bodies in a failed function's batch of records.
-            if payload.contains("\"{") {
-                json::tokens(&payload, &mut |token| {
-                    if token.starts_with("\"{") {
-                        gather(&decode(&json::text(token)).payload)
-                    }
-                });
+        if self.quoted_in_text.is_some() || !self.paths.is_empty() {
+            let decoded = decode(&message.body);
+            for value in self.paths.iter().flat_map(|path| path.find(&decoded.payload)) {
+                json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
+            }
+            for layer in decoded.envelopes.iter().chain([&decoded.payload]) {
+                secrets.extend(self.attribute_values(layer).into_iter().map(|value| json::text(value).into()));
+            }
+            if decoded.payload.contains("\\\"") {
+                json::tokens(&decoded.payload, &mut |token| drop(self.in_string(token, &mut secrets)));
             }
         }
+        let tells = |secret: &String| {
+            secret.len() >= 3 && !secret.contains('•') && !["null", "true", "false", "String"].contains(&&**secret)
+        };
         secrets
             .into_iter()
-            .filter(|secret| secret.len() >= 3 && !secret.contains('•'))
+            .filter(tells)
             .unique()
+            .sorted_by_key(|secret| Reverse(secret.len()))
             .take(MOST_SECRETS)
             .collect()
     }
@@ -154,18 +183,27 @@ impl Masks {
         }
         let mut changes = Vec::new();
         json::tokens(original, &mut |token| {
-            let (at, plain) = (json::span(original, token), json::text(token));
-            if inner.as_ref().is_none_or(|inner| !inner.contains(&at.start)) {
-                // A string may hold JSON of its own, or an error that quotes a secret.
-                let hidden = Self::without(&secrets, &self.text(&plain));
-                changes.extend((hidden != plain).then(|| (at, json::quote(&hidden))));
+            let at = json::span(original, token);
+            if inner.as_ref().is_some_and(|inner| inner.contains(&at.start)) {
+                return;
             }
+            let nested = self.in_string(token, &mut Vec::new());
+            let plain = json::text(nested.as_deref().unwrap_or(token));
+            // An error may quote a secret, but a key or a number has one only by being it.
+            let is_prose = token.starts_with('"') && !original[at.end..].trim_start().starts_with(':');
+            let hidden = match is_prose {
+                true => Self::without(&secrets, &plain),
+                false if secrets.iter().any(|secret| *secret == plain) => MASK.into(),
+                false => plain.to_string(),
+            };
+            let hidden = self.by_pattern(hidden.into());
+            changes.extend((nested.is_some() || hidden != plain).then(|| (at, json::quote(&hidden))));
         });
         let hide = |text: &str, values: Vec<&str>| {
             splice(text, values.into_iter().map(|value| (json::span(text, value), json::quote(MASK))).collect())
         };
         let mut text = splice(original, changes).unwrap_or_else(|| original.into());
-        text = hide(&text, self.in_envelope(&text)).unwrap_or(text);
+        text = hide(&text, self.attribute_values(&text)).unwrap_or(text);
         for path in self.paths.iter().filter(|_| inner.is_none()) {
             text = hide(&text, path.find(&text)).unwrap_or(text);
         }
@@ -251,15 +289,33 @@ mod tests {
             json!({"card": r#"{"number":"4111-SECRET"}"#}).to_string(),
             json!({"Records": [{"Sns": {"Message": "{}"}}, {"Sns": {"Message": order}}]}).to_string(),
             json!({"requestContext": {"functionArn": "f"}, "requestPayload": {"Records": [{"body": sns(order)}]}, "responsePayload": "bad 4111-SECRET"}).to_string(),
+            in_sns.replace(r#""x""#, r#""bad SECRET""#),
+            json!({"Records": [{"messageAttributes": {"token": {"stringValue": "SECRET", "dataType": "String"}}}]}).to_string(),
+            json!({"body": "{\n \"number\": {\n  \"cvv\": \"SECRET\"\n }\n}"}).to_string(),
+            json!({"card": {"number": ["411111", "411111SECRET"]}, "error": "bad 411111SECRET"}).to_string(),
+            json!({"body": r#"{"number":"SECRET","cut sho"#}).to_string(),
             in_sns.into(),
         ] {
             let attributes = [("Token".into(), Attribute::new("String", "SECRET"))].into_iter().filter(|_| body == in_sns).collect();
             let masked = masks().message(Message { body, attributes, ..Message::default() });
             assert!(masked.masked && json::is_valid(&masked.body) && !format!("{masked:?}").contains("SECRET"), "{masked:?}");
         }
-        let untouched = sns(r#"{"number":7,"card":{"number":"123"},"amount":1234}"#);
-        let masked = masks().message(Message { body: untouched, ..Message::default() });
-        assert_eq!(decode(&masked.body).payload, r#"{"number":7,"card":{"number":"•••"},"amount":1234}"#);
+    }
+
+    #[test]
+    fn masks_leave_the_rest_of_a_payload_as_it_is() {
+        for payload in [
+            r#"{"number":7,"card":{"number":"123"},"amount":1234}"#,
+            r#"{"card":{"number":"credit"},"credit_limit":5,"error":"Missing number: see /x?number=1&y=2"}"#,
+            r#"{"card":{"number":"100000"},"at":1710000012,"body":"{\"number\":\"100000\",\"order\":1}"}"#,
+            r#"{"card":{"number":"Top"}}"#,
+        ] {
+            let masked = masks().message(Message { body: sns(payload), ..Message::default() });
+            let expected = ["123", "credit", "100000", "Top"].iter().fold(payload.to_owned(), |text, secret| {
+                text.replace(&format!("\"{secret}\""), "\"•••\"").replace(&format!("\"{secret}\\"), "\"•••\\")
+            });
+            assert_eq!(masked.body, sns(&expected));
+        }
     }
 
     #[test]

@@ -142,9 +142,8 @@ fn store_new(
                 words::plural(message.attributes.len(), "attribute")
             )
         });
-        content = content.rotate_left(1)
-            ^ hash(&message.body)
-            ^ hash(&json(&(&message.attributes, &message.group, &message.trace_header)));
+        content =
+            hash(&json(&(content, hash(&message.body), &message.attributes, &message.group, &message.trace_header)));
         let copy = copies::insert(db, None, &message).map_err(unusable)?;
         count += 1;
         Draft::add_item(db, job, count - 1, NewItem { id: &message.id, copy: Some(copy), ..NewItem::default() })

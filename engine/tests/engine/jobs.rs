@@ -211,6 +211,7 @@ fn erasing_leaves_no_trace_of_a_payload_on_disk() {
         rig.wait(&rig.start(&send.unwrap()).await).await;
         // Each of these keeps a copy under an id that the message no longer has.
         for kind in [Kind::Delete, Kind::Restore, Kind::Take, Kind::PutBack] {
+            rig.preview(request(kind, "orders-dlq", matching("card"))).await;
             assert_eq!(rig.run(request(kind, "orders-dlq", matching("card"))).await.counts.done, 1);
         }
         rig.scan("orders-dlq").await;

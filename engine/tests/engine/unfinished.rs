@@ -37,7 +37,7 @@ fn redrives_from_custody_and_from_the_queue_send_each_message_once() {
                 rig.wait(&rig.start(&previews[1]).await).await;
                 rig.wait(&first).await;
                 assert_eq!(rig.bodies(source), Vec::from_iter((0..8).map(|n| format!(r#"{{"n":{n}}}"#))));
-                assert_eq!(rig.depth(dlq).0, 0);
+                assert_eq!((rig.depth(dlq).0, rig.list(dlq, Place::Custody, "").await.total), (0, 0));
             });
         }
     }
@@ -118,16 +118,42 @@ fn a_drain_warns_of_what_its_scan_could_not_see() {
 }
 
 #[test]
-fn a_drain_of_more_than_a_running_one_began_with_is_another_job() {
+fn a_second_drain_joins_the_first_which_says_what_it_left() {
     rig(async |rig| {
         let drain = Request { from: Place::Queue, ..from_custody("orders-dlq") };
         rig.fill("orders", 20, 0);
         let first = rig.start(&rig.preview(drain.clone()).await).await;
         sleep(2).await;
-        assert_eq!(rig.start(&rig.preview(drain.clone()).await).await.id, first.id);
         rig.fill("orders", 30, 0);
-        assert_ne!(rig.run(drain).await.id, first.id);
-        assert_eq!((rig.depth("orders").0, rig.depth("orders-dlq").0), (50, 0));
+        let second = rig.run(drain).await;
+        assert_eq!((second.id, rig.depth("orders").0), (first.id, 20));
+        assert_eq!(second.status.unwrap(), "It left about 30 messages that came after its preview.");
+    });
+}
+
+#[test]
+fn a_take_copies_again_what_was_cleared_from_custody_before_it_finished() {
+    for kind in [Kind::Delete, Kind::Erase] {
+        rig(async |rig| {
+            rig.fill("orders", 3, 0);
+            let take = without_deletes(&rig, Kind::Take, "orders-dlq").await;
+            assert_eq!(rig.run(Request { kind, ..from_custody("orders-dlq") }).await.counts.done, 3);
+            assert_eq!((rig.resume(&take).await.counts.done, rig.depth("orders-dlq").0), (3, 0));
+            assert_eq!(messages(&rig.engine, "orders-dlq", Place::Custody).await.unwrap().len(), 3);
+        });
+    }
+}
+
+#[test]
+fn nothing_is_put_back_while_a_purge_could_destroy_it() {
+    rig(async |rig| {
+        rig.fill("orders", 3, 0);
+        rig.run(request(Kind::Take, "orders-dlq", All)).await;
+        rig.run(Request::new(Kind::Purge, &"orders-dlq".into())).await;
+        let job = rig.start(&rig.preview(request(Kind::PutBack, "orders-dlq", All)).await).await;
+        sleep(60).await;
+        assert_eq!(rig.depth("orders-dlq").0, 0);
+        assert_eq!((rig.wait(&job).await.counts.done, rig.depth("orders-dlq").0), (3, 3));
     });
 }
 

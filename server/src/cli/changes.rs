@@ -83,6 +83,7 @@ impl Cli {
             Command::Custody(Custody::Take(change)) => self.selected(Kind::Take, change)?,
             Command::Custody(Custody::PutBack(change)) => self.selected(Kind::PutBack, change)?,
             Command::Restore { job, select, consent } => {
+                self.check_account_of(job).await?;
                 self.engine.tidy_if_due().await?;
                 let request =
                     self.engine.restoring(&self.actor, job, select.selection().unwrap_or(Selection::All)).await?;

@@ -1,6 +1,6 @@
 //! Showing a preview, asking, and seeing a job through.
 
-use model::{Confirmation, ErrorKind, Job, JobState, Kind, Result, words};
+use model::{Confirmation, ErrorKind, Job, JobId, JobState, Kind, Result, words};
 
 use super::{
     Cli, Exit,
@@ -52,7 +52,7 @@ impl Cli {
         let production = if account.production { format!(", PRODUCTION ({})", account.name) } else { String::new() };
         let place =
             [account.id, account.region].into_iter().flatten().map(|part| format!(", {part}")).collect::<String>();
-        say(format!("{}\n  on {}{place}{production}", job.title(), job.queue));
+        say(format!("{}\n  on {}{place}{production}", job.title(), self.label(&job.account, &job.queue)));
     }
 
     async fn show_preview(&self, job: &Job) -> Result<()> {
@@ -178,8 +178,28 @@ impl Cli {
         Ok(exit(job))
     }
 
+    /// Refuses a job of another account than `--account` names.
+    pub(super) async fn check_account_of(&self, id: JobId) -> Result<()> {
+        match (self.engine.job(&self.actor, id).await?.address().account, &self.account) {
+            (Some(own), Some(named)) if own != *named => {
+                Err(ErrorKind::Invalid.error(format!("Job {id} is in {own}, not {named}."), "Nothing was changed."))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) async fn jobs(&self, command: Option<Jobs>) -> Result<Exit> {
         let (engine, actor) = (&self.engine, &self.actor);
+        if let Some(
+            Jobs::Show { job }
+            | Jobs::Resume { job, .. }
+            | Jobs::Follow { job }
+            | Jobs::Cancel { job, .. }
+            | Jobs::Rate { job, .. },
+        ) = &command
+        {
+            self.check_account_of(*job).await?;
+        }
         let job = match command {
             None => {
                 self.out.table(

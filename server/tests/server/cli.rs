@@ -102,6 +102,7 @@ fn equal_names_in_two_accounts_never_mix_and_one_failing_does_not_stop_the_other
     rig.run("nixie redrive orders-dlq --all --yes --account live").says(0, "PRODUCTION (live)");
     assert_eq!(rig.run("nixie messages orders-dlq --json --account staging").lines().len(), 2);
     assert_eq!((rig.depth("orders-dlq").0, other.depth("orders").0), (2, 5));
+    rig.run("nixie jobs resume 1 --yes --account staging").says(2, "Job 1 is in live");
     assert!(rig.run("nixie jobs").stdout.contains("orders-dlq (live)"));
     assert_eq!(
         (rig.run("nixie jobs --json --account staging").stdout, rig.run("nixie doctor --account staging").code),

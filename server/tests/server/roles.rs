@@ -209,5 +209,15 @@ fn an_edit_takes_the_role_where_the_message_goes_and_may_not_lift_a_mask() {
     let removal = r#"{"remove":"$.card"}"#;
     assert_eq!(redrive(&narrow, &team.message, "").json()["reason"], "card=••• ");
     assert_eq!([&narrow, &wide].map(|bearer| redrive(bearer, &team.message, removal).status), [403, 200]);
+    let plant = |bearer: &String| {
+        team.server
+            .call(
+                "POST /api/v1/queues/orders-dlq/messages",
+                &[("authorization", bearer)],
+                r#"{"messages":[{"body":"x"}]}"#,
+            )
+            .status
+    };
+    assert_eq!([&narrow, &wide].map(plant), [403, 200]);
     assert!(redrive(&wide, &quoting, removal).json()["message"].as_str().unwrap().contains("uncover a masked value"));
 }

@@ -56,7 +56,9 @@ impl Runner<'_> {
                     query.accepts(&masks.message(message.clone()))
                 }
         };
-        message.sent_at <= self.job.created_at && self.drain.as_ref().is_some_and(matches)
+        let (is_wanted, is_late) = (self.drain.as_ref().is_some_and(matches), message.sent_at > self.job.created_at);
+        self.latecomers += u64::from(is_wanted && is_late);
+        is_wanted && !is_late
     }
 
     pub(super) async fn admit_shelved(&mut self, batch: Vec<Shelved>) {
@@ -92,7 +94,10 @@ impl Runner<'_> {
                 });
                 return self.to_delete.push_back(item);
             }
-            Some(job) => return self.skip(item, format!("Job {job} moved it first.")),
+            Some(job) => {
+                self.journal.note(Entry::Superseded { seq: item.0 });
+                return self.skip(item, format!("Job {job} sent it first, so its copy is now in the archive."));
+            }
             None => {}
         }
         let (message, unsure) = (Arc::new(message), doubt.is_some() || prior.is_some());

@@ -15,6 +15,9 @@ use crate::{
 /// An item's place in its job, and its message's id. A drain has no row for it until its first entry.
 pub(super) type Key = (i64, Arc<str>);
 
+/// The item that keeps the message of job ?1's item ?2 in custody or the archive.
+const ORIGIN: &str = "(job, seq) = (SELECT origin_job, origin_seq FROM items WHERE job = ?1 AND seq = ?2)";
+
 pub(super) enum Entry {
     /// Before a send: the full copy, if the store does not have one yet, and where it is going.
     Sending {
@@ -59,6 +62,10 @@ pub(super) enum Entry {
         item: Key,
         reason: String,
     },
+    /// Its original was sent from the queue, so the copy in custody belongs in the archive.
+    Superseded {
+        seq: i64,
+    },
     CameBack {
         seq: i64,
     },
@@ -96,10 +103,9 @@ impl Page {
         // What comes out of custody or the archive leaves it in the same commit.
         let leave_origin = |seq: i64| match self.sweeps || self.kind == Kind::Copy {
             true => Ok(()),
-            false => run(
-                "UPDATE items SET place = NULL, at = ?3 WHERE (job, seq) = (SELECT origin_job, origin_seq FROM items WHERE job = ?1 AND seq = ?2)",
-                params![self.job.0, seq, now],
-            ),
+            false => {
+                run(&format!("UPDATE items SET place = NULL, at = ?3 WHERE {ORIGIN}"), params![self.job.0, seq, now])
+            }
         };
         match entry {
             Entry::Sending { item: (seq, id), copy, target, source, deduplication_id, unsure } => {
@@ -110,6 +116,22 @@ impl Page {
             }
             Entry::Removing { item, copy } => {
                 leave_origin(item.0)?;
+                // Custody no longer keeps it, so a take that has yet to delete the original must copy it afresh.
+                let undo = || {
+                    format!(
+                        "UPDATE items SET state = 'waiting', copy = NULL, detail = NULL WHERE state = 'removing' AND {ORIGIN}"
+                    )
+                };
+                if !self.sweeps && db.prepare_cached(&undo())?.execute([self.job.0, item.0])? > 0 {
+                    run(
+                        "UPDATE items SET maybe_duplicated = 1 WHERE job = ? AND seq = ?",
+                        params![self.job.0, item.0],
+                    )?;
+                    run(
+                        "UPDATE jobs SET counts = NULL WHERE id = (SELECT origin_job FROM items WHERE job = ? AND seq = ?)",
+                        params![self.job.0, item.0],
+                    )?;
+                }
                 let (state, place) = (
                     if self.sweeps { ItemState::Removing } else { ItemState::Done },
                     if self.kind == Kind::Take { Place::Custody } else { Place::Archive },
@@ -173,6 +195,10 @@ impl Page {
                 )?;
                 settle(item, ItemState::NotFound, Some(reason), None, None)
             }
+            Entry::Superseded { seq } => run(
+                &format!("UPDATE items SET place = 'archive', at = ?3 WHERE place = 'custody' AND {ORIGIN}"),
+                params![self.job.0, seq, now],
+            ),
             Entry::CameBack { seq } => {
                 run("UPDATE items SET fate = 'came_back' WHERE job = ? AND seq = ?", params![self.job.0, seq])
             }

@@ -17,7 +17,7 @@ use std::{
 
 use journal::{Entry, Journal, Key};
 use lanes::{Lanes, Target};
-use model::{Counts, ItemState, Job, JobState, Kind, Place, Rate, Result, Selection};
+use model::{Counts, ItemState, Job, JobState, Kind, Place, Rate, Result, Selection, words};
 use shelf::{Shelf, Shelved};
 use tokio::{task::JoinSet, time::Instant};
 
@@ -82,6 +82,8 @@ struct Runner<'a> {
     awaited: usize,
     /// A message whose hold lapsed may stay out of sight until then.
     lapsed_until: Instant,
+    /// Messages that a drain would take, had they come before its preview.
+    latecomers: u64,
     next_seq: i64,
     is_resumed: bool,
     /// The `seq` of each message that this job sent, by its new id.
@@ -105,7 +107,10 @@ pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<
     // The rest send only copies of their own.
     let is_shared = request.sweeps() || request.from != Place::Queue;
     let turn = if is_shared { cleared.jobs_lock() } else { format!("send {id}") };
-    let Some(_turn) = engine.wait_for_turn(id, &turn).await? else { return Ok(engine.given_up()) };
+    let Some(turn) = engine.wait_for_turn(id, &turn).await? else { return Ok(engine.given_up()) };
+    if matches!(job.kind, Kind::Restore | Kind::PutBack) && !engine.wait_out(id, &turn, "a purge to end").await? {
+        return Ok(engine.given_up());
+    }
     let sweep_lock = if request.sweeps() { engine.wait_for_turn(id, &cleared.key).await? } else { None };
     if request.sweeps() && sweep_lock.is_none() {
         return Ok(engine.given_up());
@@ -128,6 +133,7 @@ pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<
         marks: HashMap::new(),
         awaited: 0,
         lapsed_until: Instant::now(),
+        latecomers: 0,
         next_seq: 0,
         is_resumed: false,
         new_ids: HashMap::new(),
@@ -263,8 +269,11 @@ impl Runner<'_> {
             sweep.coverage(self.engine.just_removed(&self.cleared.key).await?.saturating_sub(sweep.deleted())).await;
         if self.drain.is_some() {
             ending.complete = Some(coverage.complete);
-            ending.status =
-                (!coverage.complete).then(|| format!("The sweep saw {coverage}. Some messages may be left."));
+            ending.status = match self.latecomers {
+                _ if !coverage.complete => Some(format!("The sweep saw {coverage}. Some messages may be left.")),
+                0 => None,
+                late => Some(format!("It left about {} that came after its preview.", words::messages(late))),
+            };
         }
         // A message that an earlier run was deleting is at the head of its group, if it is there at all.
         let would_have_seen = coverage.reason.as_deref().is_none_or(|reason| reason == DEEP_GROUP);
