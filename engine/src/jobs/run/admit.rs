@@ -22,7 +22,11 @@ impl Runner<'_> {
                 Some((seq, Mark::Wanted)) => seq,
                 // Standard queues repeat messages, even deleted ones.
                 Some((seq, mark @ (Mark::Undeleted | Mark::MaybeDeleted | Mark::Done))) => {
-                    self.counts.done = self.counts.done.saturating_sub(u64::from(mark == Mark::Done));
+                    if mark == Mark::Done {
+                        (self.counts.done, self.counts.remaining) =
+                            (self.counts.done.saturating_sub(1), self.counts.remaining + 1);
+                        self.journal.note(Entry::Reappeared { seq });
+                    }
                     self.set_mark(key, seq, Mark::Busy);
                     self.to_delete.push_back((seq, message.id.into()));
                     continue;

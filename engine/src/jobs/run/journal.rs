@@ -48,6 +48,10 @@ pub(super) enum Entry {
         job: JobId,
         seq: i64,
     },
+    /// It was received again after its delete.
+    Reappeared {
+        seq: i64,
+    },
     /// An earlier run's delete went unrecorded, and the sweep did not meet the message.
     PresumedDone {
         seq: i64,
@@ -172,6 +176,10 @@ impl Page {
                 )?;
                 run("UPDATE jobs SET counts = NULL WHERE id = ?", params![job.0])
             }
+            Entry::Reappeared { seq } => run(
+                "UPDATE items SET state = iif(target IS NULL, 'removing', 'sent') WHERE job = ? AND seq = ?",
+                params![self.job.0, seq],
+            ),
             // Another reader may have had it in hand, which counters that lag do not show.
             Entry::PresumedDone { seq } => {
                 let detail = "Its delete went unrecorded, and it was not seen in the queue again.";

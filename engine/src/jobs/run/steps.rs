@@ -203,16 +203,15 @@ impl Runner<'_> {
         let key = hash(&item.1);
         let reason = match outcome {
             Deletion::Done => {
-                self.set_mark(key, item.0, Mark::Done);
-                self.succeed();
                 let Some(sweep) = &mut self.sweep else { return Vec::new() };
                 sweep.stir(1);
                 // A duplicate delivery came between the delete and now, and was passed over as busy.
                 if sweep.holds.is_live(&item.1) {
-                    self.counts.done -= 1;
-                    self.set_mark(key, item.0, Mark::Busy);
-                    self.to_delete.push_back(item.clone());
+                    self.to_delete.push_back(item);
+                    return Vec::new();
                 }
+                self.set_mark(key, item.0, Mark::Done);
+                self.succeed();
                 let earlier = self
                     .priors
                     .get(&key)
