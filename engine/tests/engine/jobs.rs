@@ -393,49 +393,6 @@ fn the_audit_trail_says_how_many_messages_a_job_started_on() {
 }
 
 #[test]
-fn a_message_that_outlives_its_delete_is_reported_by_the_next_scan_and_not_sent_again() {
-    rig(async |rig| {
-        let id = rig.fill("orders", 1, 0).remove(0);
-        let job = rig.start(&rig.preview(request(Kind::Redrive, "orders-dlq", Selection::Ids(vec![id]))).await).await;
-        while rig.depth("orders").0 == 0 {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-        {
-            // Another reader is handed the held message, which makes Nixie's handle stale.
-            let world = &mut *rig.sandbox.world();
-            world.faults.duplicate_delivery = 1.0;
-            assert_eq!(world.receive("orders-dlq", 1, 30).len(), 1);
-            world.faults.duplicate_delivery = 0.0;
-        }
-        assert_eq!((rig.wait(&job).await.counts.done, rig.depth("orders-dlq").0), (1, 1));
-        sleep(31).await;
-        rig.scan("orders-dlq").await;
-        assert_eq!(rig.wait(&job).await.counts.maybe_duplicated, 1);
-        assert!(rig.items(&job).await[0].detail.as_ref().unwrap().contains("outlived its delete"));
-
-        rig.run(request(Kind::Redrive, "orders-dlq", All)).await;
-        assert_eq!((rig.depth("orders").0, rig.depth("orders-dlq").0), (1, 0));
-    });
-}
-
-#[test]
-fn a_delete_that_was_never_seen_to_work_is_not_claimed_as_sure() {
-    rig(async |rig| {
-        rig.fill("orders", 1, 0);
-        rig.sandbox.world().faults.errors.insert("DeleteMessageBatch".into(), "ExpiredToken".into());
-        let job = rig.run(request(Kind::Redrive, "orders-dlq", All)).await;
-        {
-            let world = &mut *rig.sandbox.world();
-            world.faults.errors.clear();
-            let (seq, _) = world.receive("orders-dlq", 1, 30).remove(0);
-            world.delete("orders-dlq", seq);
-        }
-        let counts = rig.resume(&job).await.counts;
-        assert_eq!((counts.done, counts.maybe_duplicated, rig.depth("orders").0), (1, 1, 1));
-    });
-}
-
-#[test]
 fn a_scan_waits_out_a_failed_receive_only_if_that_hid_something() {
     for (took_effect, seconds) in [(false, 0..10), (true, 45..60)] {
         rig(async |rig| {

@@ -9,6 +9,7 @@ mod jobs;
 mod reported_bugs;
 mod retry;
 mod simulation;
+mod stale_handles;
 mod support;
 mod unfinished;
 mod watching;

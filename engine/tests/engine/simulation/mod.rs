@@ -199,8 +199,3 @@ fn a_resumed_job_waits_for_a_killed_runs_holds_whatever_the_counters_say() {
         simulate(seed, None);
     }
 }
-
-#[test]
-fn a_message_that_reappears_is_not_done_until_its_second_delete_works() {
-    simulate(4767, None);
-}
