@@ -28,11 +28,14 @@ fn build_wasm(root: &Path, out: &Path) -> Result<bool> {
     }
     // A directory of its own, since the outer build holds the lock on the usual one. Debug and release share it.
     let target_dir = out.ancestors().nth(4).ok_or("OUT_DIR is not inside a target directory")?.join("islands");
+    // Hydration fails unless both sides erase their views or neither does, and `cargo install --git` reads no
+    // .cargo/config.toml. The outer build's other flags are for another target.
+    let flags = if env::var_os("CARGO_CFG_ERASE_COMPONENTS").is_some() { "--cfg\x1ferase_components" } else { "" };
     let mut build = Command::new(cargo);
     build
         .current_dir(root)
         .env("RUSTC", rustc)
-        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .env("CARGO_ENCODED_RUSTFLAGS", flags)
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
     build.args([
         "rustc",
