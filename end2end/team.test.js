@@ -104,7 +104,7 @@ test("a proxy's identity header counts only from the proxy's address", async () 
   await press(page, "Triage orders-dlq");
   await see(page, /Redrive all/);
   await page.goto("audit");
-  await page.getByRole("row", { name: /first scan orders-dlq/ }).waitFor();
+  await page.getByRole("row", { name: /first scan orders-dlq.*started/ }).waitFor();
   assert.deepEqual(noise, []);
   assert.equal((await fetch(`${nixie.url}/api/v1/queues`, { headers: { "X-User": "first", "X-Groups": "on-call" } })).status, 401);
 });
