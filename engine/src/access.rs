@@ -55,6 +55,11 @@ impl Engine {
         self.accounts.iter().filter(|account| actor.grants.iter().any(|grant| matches(&grant.accounts, account.name())))
     }
 
+    /// Checks no role.
+    pub(crate) fn account_named(&self, name: &str) -> Option<&Arc<Account>> {
+        self.accounts.iter().find(|account| account.name() == name)
+    }
+
     /// The account that an address means. An unnamed one must be the only one to have such a queue.
     pub(crate) async fn account_for(&self, actor: &Actor, address: &Address) -> Result<Arc<Account>> {
         let named = |account: &&Arc<Account>| address.account.as_ref().is_none_or(|name| name == account.name());

@@ -198,6 +198,11 @@ impl Request {
         Self { kind, account: queue.account.clone(), queue: queue.name.clone(), ..Self::default() }
     }
 
+    /// Whether each message goes to its own source.
+    pub fn goes_home(&self) -> bool {
+        matches!(self.kind, Kind::Redrive | Kind::MoveTask) && self.to.is_none()
+    }
+
     pub fn address(&self) -> Address {
         Address { account: self.account.clone(), name: self.queue.clone() }
     }

@@ -156,7 +156,7 @@ impl Queue {
         }
         self.regroup(&message, |group| {
             group.members.insert(seq);
-            group.hidden += usize::from(message.hidden_until.is_some());
+            group.hidden += usize::from(message.is_hidden());
         });
         self.messages.insert(seq, message);
     }
@@ -170,7 +170,7 @@ impl Queue {
         }
         self.regroup(&message, |group| {
             group.members.remove(&seq);
-            group.hidden -= usize::from(message.hidden_until.is_some());
+            group.hidden -= usize::from(message.is_hidden());
         });
         Some(message)
     }

@@ -74,7 +74,7 @@ pub async fn page(page: Page) -> Reply {
         return Ok(Redirect::to(link).into_response());
     }
     let (mut found, mut unread, mut scanning, mut searched, mut mistake) = (Vec::new(), Vec::new(), false, 0, None);
-    for (at, place, view) in engine.places_to_search(&page.actor).await? {
+    for (at, place, view) in engine.places_to_search(&accounts).await? {
         if !text.is_empty() && page.may(Role::Reader, &at) {
             let query = ListQuery { search: text.into(), limit: 5, ..ListQuery::default() };
             match engine.listing(&page.actor, &at, place, query, Duration::ZERO).await {

@@ -9,7 +9,7 @@ use model::{
 use rusqlite::params;
 
 use super::{Draft, control::Ending};
-use crate::{Engine, access::Cleared, clock, store::Lock};
+use crate::{Engine, access::Cleared, clock};
 
 fn trigger_of(cleared: &Cleared, request: &Request) -> Result<(Trigger, TriggerChange)> {
     let (snapshot, name) = (cleared.account.snapshot(), &cleared.queue.name);
@@ -47,12 +47,6 @@ fn earlier_value(trigger: &Trigger) -> String {
 }
 
 impl Engine {
-    /// Keeps out every other job and sweep. The second lock is the sweep's.
-    pub(super) async fn sole_use(&self, id: model::JobId, cleared: &Cleared) -> Result<Option<[Lock; 2]>> {
-        let Some(turn) = self.wait_for_turn(id, &cleared.jobs_lock()).await? else { return Ok(None) };
-        Ok(self.wait_for_turn(id, &cleared.key).await?.map(|sweep| [turn, sweep]))
-    }
-
     async fn refuse_if_unsettled(&self, cleared: &Cleared) -> Result<()> {
         self.unsettled_jobs(&cleared.key).await?.first().map_or(Ok(()), |job| {
             let message = format!(

@@ -52,6 +52,12 @@ impl Engine {
             .await
     }
 
+    /// Keeps out every other job and sweep. The second lock is the sweep's.
+    pub(super) async fn sole_use(&self, id: JobId, cleared: &Cleared) -> Result<Option<[Lock; 2]>> {
+        let Some(turn) = self.wait_for_turn(id, &cleared.jobs_lock()).await? else { return Ok(None) };
+        Ok(self.wait_for_turn(id, &cleared.key).await?.map(|sweep| [turn, sweep]))
+    }
+
     /// Waits for the time that a lock's last holder left. False if the job is stopped meanwhile.
     pub(super) async fn wait_out(&self, id: JobId, lock: &Lock, what: &str) -> Result<bool> {
         let Ok(left @ 1..) = u64::try_from(lock.left_time().unwrap_or(0) - clock::millis()) else { return Ok(true) };

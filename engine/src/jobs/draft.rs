@@ -78,7 +78,7 @@ impl Draft {
             self.preview.warnings.extend(warnings::about_destination(request, &cleared.queue, to, &links));
             self.preview.warnings.extend(warnings::about_unread(&cleared.queue, to, &links));
         }
-        let (count, how) = match matches!(request.kind, Kind::Redrive | Kind::MoveTask) && request.to.is_none() {
+        let (count, how) = match request.goes_home() {
             true => (0, "each message goes to its own source"),
             false => (self.preview.count, "the chosen destination"),
         };
@@ -161,8 +161,7 @@ impl Engine {
     /// be redriven, so a DLQ also takes the role wherever that leads.
     pub(super) fn authorize_destination(&self, actor: &Actor, account: &str, queue_key: &str, to: &str) -> Result<()> {
         let name = if is_function(to) { "*" } else { model::short_name(to) };
-        let own = self.accounts.iter().find(|each| each.name() == account);
-        let links = own.map(|own| own.snapshot().links(name)).unwrap_or_default();
+        let links = self.account_named(account).map(|own| own.snapshot().links(name)).unwrap_or_default();
         let replays = !links.failing_functions.is_empty() || !links.failing_subscriptions.is_empty();
         let account = if same_account(to, queue_key.rsplit(' ').next().unwrap_or_default()) { account } else { "*" };
         let mut reached =

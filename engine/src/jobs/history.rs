@@ -7,13 +7,15 @@ use model::{Item, ItemState, JobId, Kind, Place, Result};
 use rusqlite::{OptionalExtension, Row, params};
 
 use super::records::{ITEM, read_item};
-use crate::{Engine, clock, store::word, sweep::Seen, triage::hash};
+use crate::{
+    Engine, clock,
+    store::{STILL_RELEVANT, word},
+    sweep::{COUNTERS_SETTLE, Seen},
+    triage::hash,
+};
 
 const OF_QUEUE: &str = "FROM jobs JOIN items ON job = id WHERE queue_key = ?1";
-const SINCE: &str = "jobs.state != 'preview' AND coalesce(ended_at, ?2) >= ?2";
 const REMOVALS: &str = "kind IN ('redrive', 'delete', 'take') AND origin_job IS NULL AND items.state = 'done'";
-/// No message outlives SQS's longest retention, so older jobs say nothing about what is in a queue now.
-const STILL_RELEVANT: i64 = 15 * 86_400_000;
 
 /// What another job did with a message, or may have done.
 pub(super) struct Prior {
@@ -30,13 +32,19 @@ impl Engine {
         select: String,
         key: &str,
         since: i64,
-        read: fn(&Row) -> rusqlite::Result<T>,
+        read: impl Fn(&Row) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<C> {
-        let (key, select) = (key.to_owned(), select + " AND " + SINCE);
+        let (key, select) = (key.to_owned(), select + " AND jobs.state != 'preview' AND coalesce(ended_at, ?2) >= ?2");
         self.store
             .durable
             .run(move |db| db.prepare_cached(&select)?.query_map(params![key, since], read)?.collect())
             .await
+    }
+
+    async fn journal_count(&self, condition: &str, key: &str, since: i64) -> Result<u64> {
+        let select = format!("SELECT count(*) {OF_QUEUE} AND {condition}");
+        let counts: Vec<i64> = self.journal_rows(select, key, since, |row| row.get(0)).await?;
+        Ok(counts.iter().sum::<i64>() as u64)
     }
 
     /// A number that changes with the queue's journal, and whether a job on the queue is running.
@@ -61,13 +69,11 @@ impl Engine {
     /// A standard queue can hand a held message to another reader, and then acknowledge a delete that does nothing.
     /// Only a later look shows it. This puts such messages on their jobs' records.
     pub(crate) async fn report_survivors(&self, key: &str, seen: Seen) -> Result<()> {
-        let select = format!("SELECT message_id, job, seq {OF_QUEUE} AND {REMOVALS} AND {SINCE}");
-        let (key, since) = (key.to_owned(), clock::millis() - STILL_RELEVANT);
-        let find = move |db: &mut rusqlite::Connection| {
-            let survivor = |row: &Row| Ok(seen.has(row.get_ref(0)?.as_str()?).then_some([row.get(1)?, row.get(2)?]));
-            db.prepare_cached(&select)?.query_map(params![key, since], survivor)?.flatten_ok().collect()
-        };
-        let survivors: Vec<[i64; 2]> = self.store.durable.run(find).await?;
+        let select = format!("SELECT message_id, job, seq {OF_QUEUE} AND {REMOVALS}");
+        let read = move |row: &Row| Ok(seen.has(row.get_ref(0)?.as_str()?).then_some([row.get(1)?, row.get(2)?]));
+        // In a set, all those that are gone take one entry.
+        let removed: HashSet<_> = self.journal_rows(select, key, clock::millis() - STILL_RELEVANT, read).await?;
+        let survivors: Vec<[i64; 2]> = removed.into_iter().flatten().collect();
         if survivors.is_empty() {
             return Ok(());
         }
@@ -86,9 +92,7 @@ impl Engine {
 
     /// How many messages Nixie took out so lately that SQS's counters may still include them.
     pub(crate) async fn just_removed(&self, key: &str) -> Result<u64> {
-        let select = format!("SELECT count(*) {OF_QUEUE} AND {REMOVALS} AND at > ?2");
-        let counts: Vec<i64> = self.journal_rows(select, key, clock::millis() - 120_000, |row| row.get(0)).await?;
-        Ok(counts.iter().sum::<i64>() as u64)
+        self.journal_count(&format!("{REMOVALS} AND at > ?2"), key, clock::millis() - COUNTERS_SETTLE).await
     }
 
     pub(crate) async fn redriven_ids(&self, key: &str) -> Result<HashSet<u128>> {
@@ -159,9 +163,7 @@ impl Engine {
     }
 
     pub(super) async fn in_custody(&self, key: &str) -> Result<u64> {
-        let select = format!("SELECT count(*) {OF_QUEUE} AND kind = 'take' AND place = 'custody'");
-        let counts: Vec<i64> = self.journal_rows(select, key, 0, |row| row.get(0)).await?;
-        Ok(counts.iter().sum::<i64>() as u64)
+        self.journal_count("kind = 'take' AND place = 'custody'", key, 0).await
     }
 
     /// How many messages each queue has in custody, by key.

@@ -90,7 +90,7 @@ pub(super) fn lock_name(id: JobId) -> String {
 impl Engine {
     /// Blocks. A job that is on record as running, and that no process is running, was interrupted.
     fn as_it_stands(&self, db: &Connection, job: Job) -> rusqlite::Result<Job> {
-        let account_is_gone = self.accounts.iter().all(|account| account.name() != job.account);
+        let account_is_gone = self.account_named(&job.account).is_none();
         let job = Job { account_is_gone, ..job };
         // Its counts are cleared when another job finishes what it left.
         if job.state != JobState::Running && job.state != JobState::Preview && job.counts == Counts::default() {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use itertools::Itertools;
-use model::{Kind, Layer, Links, Message, Preview, Queue, Request, Result, Snapshot};
+use model::{Layer, Links, Message, Preview, Queue, Request, Result, Snapshot};
 use serde_json::json;
 
 use crate::{
@@ -40,10 +40,7 @@ pub(super) struct Router {
 impl Router {
     /// `request.to` is an ARN by now.
     pub async fn new(engine: &Engine, cleared: &Cleared, request: &Request, preview: &Preview) -> Result<Self> {
-        let chosen = request
-            .to
-            .clone()
-            .or_else(|| (!matches!(request.kind, Kind::Redrive | Kind::MoveTask)).then(|| cleared.queue.arn.clone()));
+        let chosen = request.to.clone().or_else(|| (!request.goes_home()).then(|| cleared.queue.arn.clone()));
         let snapshot = cleared.account.snapshot();
         Ok(Self {
             chosen,

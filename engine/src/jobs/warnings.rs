@@ -77,10 +77,7 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
     if chosen.iter().any(|at| view.rows()[*at].source.is_none()) {
         router.prepare_for_sourceless(cleared).await;
     }
-    let stated = chosen
-        .iter()
-        .filter_map(|at| view.rows()[*at].source.as_deref())
-        .filter(|_| request.kind == Kind::Redrive && request.to.is_none());
+    let stated = chosen.iter().filter_map(|at| view.rows()[*at].source.as_deref()).filter(|_| request.goes_home());
     let targets =
         destinations(cleared, stated.unique().map(String::from).chain(router.expected_targets()).collect()).await;
     let (editor, reading, group, snapshot) =

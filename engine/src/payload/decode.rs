@@ -144,9 +144,14 @@ impl Decoded<'_> {
         is_async.then_some(Layer::LambdaAsync).into_iter().chain(self.layers.iter().copied()).collect()
     }
 
+    /// Every layer's text, from the body in to the payload.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.envelopes.iter().chain([&self.payload]).map(|text| &**text)
+    }
+
     /// The first envelope that is of this kind.
     pub(crate) fn envelope(&self, layer: Layer) -> Option<json::Members<'_>> {
-        let texts = self.layers.contains(&layer).then(|| self.envelopes.iter().chain([&self.payload]))?;
+        let texts = self.layers.contains(&layer).then(|| self.texts())?;
         json::object(texts.into_iter().find(|text| peel(text).is_some_and(|peeled| peeled.layers == [layer]))?)
     }
 }

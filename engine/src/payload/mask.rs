@@ -128,7 +128,7 @@ impl Masks {
             for value in self.paths.iter().flat_map(|path| path.find(&decoded.payload)) {
                 json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
             }
-            for layer in decoded.envelopes.iter().chain([&decoded.payload]) {
+            for layer in decoded.texts() {
                 secrets.extend(self.attribute_values(layer).into_iter().map(|value| json::text(value).into()));
             }
             if decoded.payload.contains("\\\"") {
@@ -153,7 +153,7 @@ impl Masks {
         let shown = |message: &Message| {
             let message = self.message(message.clone());
             let (decoded, mut texts) = (decode(&message.body), String::new());
-            for layer in decoded.envelopes.iter().chain([&decoded.payload]) {
+            for layer in decoded.texts() {
                 json::tokens(layer, &mut |token| texts.extend([&json::text(token), "\n"]));
             }
             let others = message.attributes.values().map(Attribute::value).chain(message.group.as_deref());

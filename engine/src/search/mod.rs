@@ -128,13 +128,9 @@ impl<'a> Content<'a> {
         text.is_match(self.body)
             || attributes.any(|part| text.is_match(part))
             || once_unescaped(self.body)
-            || self.decoded().is_some_and(|d| {
-                d.envelopes
-                    .iter()
-                    .chain([&d.payload])
-                    .skip(1)
-                    .any(|inner| text.is_match(inner) || once_unescaped(inner))
-            })
+            || self
+                .decoded()
+                .is_some_and(|d| d.texts().skip(1).any(|inner| text.is_match(inner) || once_unescaped(inner)))
     }
 }
 

@@ -13,7 +13,7 @@ use std::{
 pub(crate) use db::{Db, json, read_json, word};
 pub(crate) use locks::Lock;
 use model::{Error, ErrorKind, Result};
-pub(crate) use upkeep::DROP_ORPHANS;
+pub(crate) use upkeep::{DROP_ORPHANS, STILL_RELEVANT};
 
 pub(crate) struct Store {
     pub dir: PathBuf,

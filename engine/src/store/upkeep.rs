@@ -9,6 +9,8 @@ use super::Lock;
 use crate::{Engine, clock};
 
 const HOUR: i64 = 3_600_000;
+/// No message outlives SQS's longest retention, so older jobs say nothing about what is in a queue now.
+pub(crate) const STILL_RELEVANT: i64 = 15 * 24 * HOUR;
 
 /// Copies that no item points at any more.
 pub(crate) const DROP_ORPHANS: &str =
@@ -20,10 +22,10 @@ fn expire_durable(db: &Connection, now: i64, keep_archive: i64) -> rusqlite::Res
     db.execute(&format!("DELETE FROM jobs WHERE id IN ({stale_previews})"), [now - HOUR])?;
     // Custody never expires, and nor does the copy behind a send that was never answered. While a delete is
     // unfinished, its copy lasts as long as the message could, since a resume deletes without copying again.
-    let expired = "copy IS NOT NULL AND place IS NOT 'custody' AND state != 'sending'
+    let expired = format!("copy IS NOT NULL AND place IS NOT 'custody' AND state != 'sending'
         AND job NOT IN (SELECT id FROM jobs WHERE state = 'running')
         AND NOT EXISTS (SELECT 1 FROM items AS origin WHERE origin.job = items.origin_job AND origin.seq = items.origin_seq AND origin.place = 'custody')
-        AND coalesce(at, (SELECT started_at FROM jobs WHERE id = job)) < ?1 - iif(state = 'removing', 15 * 86400000, 0)";
+        AND coalesce(at, (SELECT started_at FROM jobs WHERE id = job)) < ?1 - iif(state = 'removing', {STILL_RELEVANT}, 0)");
     let old = "SELECT id FROM jobs WHERE started_at < ?1";
     db.execute(&format!("UPDATE jobs SET revision = revision + 1 WHERE id IN (SELECT job FROM items WHERE job IN ({old}) AND {expired})"), [now - keep_archive])?;
     dropped += db.execute(

@@ -21,6 +21,8 @@ use crate::{
 
 /// After a kill, nothing stays hidden for longer than this.
 pub(crate) const LEASE: Duration = Duration::from_secs(45);
+/// For this many milliseconds after a change, SQS's counters may not show it.
+pub(crate) const COUNTERS_SETTLE: i64 = 120_000;
 const RENEW_WITH_LEFT: Duration = Duration::from_secs(20);
 /// A hold with less left could lapse while a call is on its way.
 const MARGIN: Duration = Duration::from_secs(3);
@@ -85,6 +87,7 @@ pub(crate) struct Holds {
 
 impl Holds {
     pub fn new(aws: Arc<Aws>, queue: Arc<Queue>, lock: Lock) -> Self {
+        let left_time = lock.left_time();
         let holds = Self {
             aws,
             queue,
@@ -94,8 +97,8 @@ impl Holds {
             cannot_renew: Mutex::default(),
             delete_pace: Pace::default(),
             hide_pace: Pace::default(),
-            inherited_until: lock.left_time().unwrap_or(0),
-            follows_another: lock.left_time().is_some_and(|until| clock::millis() - until < 120_000),
+            inherited_until: left_time.unwrap_or(0),
+            follows_another: left_time.is_some_and(|until| clock::millis() - until < COUNTERS_SETTLE),
             lock,
         };
         holds.leave_word(LEASE + RENEW_WITH_LEFT / 4);

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use holds::{Deletion, Holds, LEASE, retry_pauses};
+pub(crate) use holds::{COUNTERS_SETTLE, Deletion, Holds, LEASE, retry_pauses};
 use model::{Coverage, Depth, Error, ErrorKind, Message, Result, words};
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};

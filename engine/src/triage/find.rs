@@ -1,15 +1,19 @@
 //! Searching every DLQ, custody and the archive at once.
 
-use model::{Actor, Address, Place, Result};
+use model::{Address, Place, Result};
 
-use crate::{Engine, QueueView};
+use crate::{AccountView, Engine, QueueView};
 
 impl Engine {
-    /// Each place that may hold a dead letter, whether or not the actor may read it.
-    pub async fn places_to_search(&self, actor: &Actor) -> Result<Vec<(Address, Place, QueueView)>> {
+    /// Each place in an overview that may hold a dead letter, whether or not its viewer may read it.
+    pub async fn places_to_search<'a>(
+        &self,
+        overview: &'a [AccountView],
+    ) -> Result<Vec<(Address, Place, &'a QueueView)>> {
         let (with_jobs, mut places) = (self.keys_with_jobs().await?, Vec::new());
-        for (account, overview) in self.accounts_of(actor).zip(self.overview(actor).await?) {
-            let mut dlqs: Vec<QueueView> = overview.queues.into_iter().filter(QueueView::is_dlq).collect();
+        for AccountView { snapshot, queues } in overview {
+            let Some(account) = self.account_named(&snapshot.account.name) else { continue };
+            let mut dlqs: Vec<&QueueView> = queues.iter().filter(|view| view.is_dlq()).collect();
             // An order that followed the counts would shift between pages.
             dlqs.sort_by(|a, b| a.queue.name.cmp(&b.queue.name));
             for view in dlqs {
@@ -20,10 +24,7 @@ impl Engine {
                     (Place::Archive, with_jobs.contains(&account.key(&view.queue))),
                 ];
                 places.extend(
-                    holds
-                        .into_iter()
-                        .filter(|(_, holds)| *holds)
-                        .map(|(place, _)| (address.clone(), place, view.clone())),
+                    holds.into_iter().filter(|(_, holds)| *holds).map(|(place, _)| (address.clone(), place, view)),
                 );
             }
         }

@@ -156,16 +156,12 @@ impl Engine {
     }
 
     pub fn account_label(&self, name: &str) -> model::AccountLabel {
-        self.accounts
-            .iter()
-            .find(|account| account.name() == name)
-            .map(|account| account.snapshot().account.clone())
-            .unwrap_or_default()
+        self.account_named(name).map(|account| account.snapshot().account.clone()).unwrap_or_default()
     }
 
     /// Tells the poller that these queues, and so the list too, are on someone's screen.
     pub fn mark_viewed<'a>(&self, account: &str, queues: impl IntoIterator<Item = &'a str>) {
-        if let Some(account) = self.accounts.iter().find(|each| each.name() == account) {
+        if let Some(account) = self.account_named(account) {
             account.mark_viewed(queues.into_iter().chain([""]));
         }
     }

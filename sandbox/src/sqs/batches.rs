@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    Attribute, Content, World,
+    Attribute, Content, Stored, World,
     wire::{Answer, ok, refuse},
 };
 
@@ -124,7 +124,7 @@ fn use_handle(world: &mut World, action: &str, name: &str, entry: &Entry) -> Ans
     let queue = world.queue(name);
     let (fifo, message) = (queue.fifo, queue.messages.get(&seq));
     let newest = message.filter(|message| u64::from(message.receives) == generation);
-    let live = newest.is_some_and(|message| message.hidden_until.is_some());
+    let live = newest.is_some_and(Stored::is_hidden);
     let (gone, content) = (message.is_none(), newest.map(|message| message.content.clone()));
     if let Some(id) = message.map(|message| message.id.clone()) {
         world.note(&id, format_args!("{action}({}) with handle {generation}", entry.visibility_timeout));

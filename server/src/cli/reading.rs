@@ -119,7 +119,8 @@ impl Cli {
         let selection = Selection::Where(query);
         Engine::check_selection(&selection)?;
         let (mut partial, mut found) = (self.read_accounts(true).await?, Vec::new());
-        for (queue, place, _) in self.engine.places_to_search(&self.onlooker()).await? {
+        let overview = self.engine.overview(&self.onlooker()).await?;
+        for (queue, place, _) in self.engine.places_to_search(&overview).await? {
             let search = async {
                 if place == Place::Queue {
                     self.ensure_scanned(&queue, Freshness::Current, false).await?;

@@ -15,8 +15,17 @@ use crate::{
 /// An item's place in its job, and its message's id. A drain has no row for it until its first entry.
 pub(super) type Key = (i64, Arc<str>);
 
-/// The item that keeps the message of job ?1's item ?2 in custody or the archive.
-const ORIGIN: &str = "(job, seq) = (SELECT origin_job, origin_seq FROM items WHERE job = ?1 AND seq = ?2)";
+/// Updates the item that keeps the message of job ?1's item ?2 in custody or the archive. It runs for each message, so
+/// it is put together at compile time.
+macro_rules! update_origin {
+    ($set:literal $(, $only_if:literal)?) => {
+        concat!(
+            "UPDATE items SET ", $set,
+            " WHERE (job, seq) = (SELECT origin_job, origin_seq FROM items WHERE job = ?1 AND seq = ?2)"
+            $(, " AND ", $only_if)?
+        )
+    };
+}
 
 pub(super) enum Entry {
     /// Before a send: the full copy, if the store does not have one yet, and where it is going.
@@ -107,9 +116,7 @@ impl Page {
         // What comes out of custody or the archive leaves it in the same commit.
         let leave_origin = |seq: i64| match self.sweeps || self.kind == Kind::Copy {
             true => Ok(()),
-            false => {
-                run(&format!("UPDATE items SET place = NULL, at = ?3 WHERE {ORIGIN}"), params![self.job.0, seq, now])
-            }
+            false => run(update_origin!("place = NULL, at = ?3"), params![self.job.0, seq, now]),
         };
         match entry {
             Entry::Sending { item: (seq, id), copy, target, source, deduplication_id, unsure } => {
@@ -121,12 +128,8 @@ impl Page {
             Entry::Removing { item, copy } => {
                 leave_origin(item.0)?;
                 // Custody no longer keeps it, so a take that has yet to delete the original must copy it afresh.
-                let undo = || {
-                    format!(
-                        "UPDATE items SET state = 'waiting', copy = NULL, detail = NULL WHERE state = 'removing' AND {ORIGIN}"
-                    )
-                };
-                if !self.sweeps && db.prepare_cached(&undo())?.execute([self.job.0, item.0])? > 0 {
+                let undo = update_origin!("state = 'waiting', copy = NULL, detail = NULL", "state = 'removing'");
+                if !self.sweeps && db.prepare_cached(undo)?.execute([self.job.0, item.0])? > 0 {
                     run(
                         "UPDATE items SET maybe_duplicated = 1 WHERE job = ? AND seq = ?",
                         params![self.job.0, item.0],
@@ -183,9 +186,10 @@ impl Page {
             // Another reader may have had it in hand, which counters that lag do not show.
             Entry::PresumedDone { seq } => {
                 let detail = "Its delete went unrecorded, and it was not seen in the queue again.";
+                self.write(db, Entry::Done { job: self.job, seq }, now)?;
                 run(
-                    "UPDATE items SET state = 'done', maybe_duplicated = 1, detail = ?, at = iif(state = 'removing', ?, at) WHERE job = ? AND seq = ?",
-                    params![detail, now, self.job.0, seq],
+                    "UPDATE items SET maybe_duplicated = 1, detail = ? WHERE job = ? AND seq = ?",
+                    params![detail, self.job.0, seq],
                 )
             }
             Entry::Failed { item, reason, unsure } => {
@@ -203,10 +207,9 @@ impl Page {
                 )?;
                 settle(item, ItemState::NotFound, Some(reason), None, None)
             }
-            Entry::Superseded { seq } => run(
-                &format!("UPDATE items SET place = 'archive', at = ?3 WHERE place = 'custody' AND {ORIGIN}"),
-                params![self.job.0, seq, now],
-            ),
+            Entry::Superseded { seq } => {
+                run(update_origin!("place = 'archive', at = ?3", "place = 'custody'"), params![self.job.0, seq, now])
+            }
             Entry::CameBack { seq } => {
                 run("UPDATE items SET fate = 'came_back' WHERE job = ? AND seq = ?", params![self.job.0, seq])
             }

@@ -104,17 +104,19 @@ struct Runner<'a> {
 
 pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<Ending> {
     let (request, id, db) = (&job.request, job.id, &engine.store.durable);
-    // The rest send only copies of their own.
-    let is_shared = request.sweeps() || request.from != Place::Queue;
-    let turn = if is_shared { cleared.jobs_lock() } else { format!("send {id}") };
-    let Some(turn) = engine.wait_for_turn(id, &turn).await? else { return Ok(engine.given_up()) };
-    if matches!(job.kind, Kind::Restore | Kind::PutBack) && !engine.wait_out(id, &turn, "a purge to end").await? {
-        return Ok(engine.given_up());
-    }
-    let sweep_lock = if request.sweeps() { engine.wait_for_turn(id, &cleared.key).await? } else { None };
-    if request.sweeps() && sweep_lock.is_none() {
-        return Ok(engine.given_up());
-    }
+    let (_turn, sweep_lock) = if request.sweeps() {
+        let Some([turn, sweep]) = engine.sole_use(id, &cleared).await? else { return Ok(engine.given_up()) };
+        (Some(turn), Some(sweep))
+    } else if request.from != Place::Queue {
+        let Some(turn) = engine.wait_for_turn(id, &cleared.jobs_lock()).await? else { return Ok(engine.given_up()) };
+        if matches!(job.kind, Kind::Restore | Kind::PutBack) && !engine.wait_out(id, &turn, "a purge to end").await? {
+            return Ok(engine.given_up());
+        }
+        (Some(turn), None)
+    } else {
+        // It sends only copies of its own.
+        (None, None)
+    };
     let end = if request.try_first.is_some() { job.preview.sample as i64 } else { i64::MAX };
     let drain = match &request.selection {
         _ if !job.preview.drains || request.try_first.is_some() => None,

@@ -53,11 +53,11 @@ impl Run {
             let config = Config { durable_data_dir: true, ..Config::default() };
             let engine = Engine::open(config, self.dir.path(), Some(self.sandbox.sdk_config())).unwrap();
             let result = tokio::select! {
-            biased;
-                            result = work(engine) => Some(result),
-                            () = crash.notified() => None,
-                            () = sleep(1800) => panic!("the job never ended"),
-                        };
+                biased;
+                result = work(engine) => Some(result),
+                () = crash.notified() => None,
+                () = sleep(1800) => panic!("the job never ended"),
+            };
             self.clock = sandbox::now();
             self.left_holds_at = if result.is_none() { self.clock } else { self.left_holds_at };
             result

@@ -135,7 +135,8 @@ pub async fn matches(page: Page, Query(wanted): Query<Wanted>, Query(paging): Qu
     let (engine, selection, rows) = (page.engine(), Selection::Where(wanted.query), paging.rows()?);
     Engine::check_selection(&selection)?;
     let (mut items, mut passed, mut complete) = (Vec::new(), 0, has_every_queue(&page)?);
-    for (at, place, view) in engine.places_to_search(&page.actor).await? {
+    let overview = engine.overview(&page.actor).await?;
+    for (at, place, view) in engine.places_to_search(&overview).await? {
         match engine.messages(&page.actor, &at, place, &selection, 0..rows.end - passed).await {
             Ok((coverage, mut batches)) => {
                 complete &= coverage.is_none_or(|scan| scan.complete && scan.seen >= view.queue.depth.total());
