@@ -63,5 +63,7 @@ fn the_example_commands_work_on_the_demo_shop() {
             ran.code == 0 || (ran.code == 3 && ["check", "find"].iter().any(|verb| example.contains(verb))),
             "{example}: {ran:?}"
         );
+        // The API answers as soon as a job starts, and the next example may choose the same messages.
+        until(|| !server.get("/api/v1/jobs").body.contains(r#""state":"running""#));
     }
 }
