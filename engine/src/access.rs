@@ -31,8 +31,10 @@ impl Engine {
     pub(crate) fn authorize(&self, actor: &Actor, role: Role, account: &str, queue: &str) -> Result<()> {
         let forbid = |message: String, remedy| Err(ErrorKind::Forbidden.error(message, remedy));
         if !actor.grants.iter().any(|g| g.role >= role && matches(&g.accounts, account) && matches(&g.queues, queue)) {
+            let queue = if queue == "*" { "every queue" } else { queue };
+            let accounts = if account == "*" { " in every account" } else { "" };
             forbid(
-                format!("{} does not have the {role} role on {queue}.", actor.name),
+                format!("{} does not have the {role} role on {queue}{accounts}.", actor.name),
                 "Ask whoever runs Nixie for a grant.",
             )
         } else if role == Role::Operator && self.config.read_only {

@@ -182,6 +182,17 @@ impl Account {
         }
     }
 
+    /// Reads whatever the snapshot still lacks to say what feeds each DLQ.
+    pub async fn ensure_links(&self) -> Result<()> {
+        if self.snapshot().listed_at.is_none() {
+            self.list().await?;
+        }
+        let snapshot = self.snapshot();
+        let unread = snapshot.queues.values().filter(|queue| queue.read_at.is_none()).map(|queue| queue.url.clone());
+        tokio::join!(self.read(unread.collect()), self.ensure_wiring());
+        Ok(())
+    }
+
     /// False only when AWS says that there is no such queue or function here.
     pub async fn may_have(&self, address: &str) -> bool {
         let snapshot = self.snapshot();

@@ -40,9 +40,17 @@ impl From<Error> for Ending {
 }
 
 impl Engine {
-    /// None when the job is running. A few tries, since someone who only looks holds the lock for an instant.
+    /// None when the job is running. Its lock is also held by someone who only looks, and by a run that has just ended.
     async fn claim(&self, id: JobId) -> Result<Option<Lock>> {
-        self.wait_for_lock(&lock_name(id), async {}, tokio::time::sleep(Duration::from_millis(450))).await
+        let is_running = async {
+            for _ in 0..60 {
+                tokio::time::sleep(Duration::from_millis(450)).await;
+                if !self.load_job(id).await.is_ok_and(|job| job.state != JobState::Running) {
+                    break;
+                }
+            }
+        };
+        self.wait_for_lock(&lock_name(id), async {}, is_running).await
     }
 
     /// Waits for a lock that other jobs or scans take too. None if the job is stopped meanwhile.
@@ -71,20 +79,15 @@ impl Engine {
         if self.stopping.is_cancelled() { JobState::Interrupted } else { JobState::Cancelled }.into()
     }
 
+    /// Sending a message home as it was takes no role there. Choosing its destination or its content does.
     pub(super) async fn job_to_run(&self, actor: &Actor, id: JobId) -> Result<Job> {
         let job = self.job_for(actor, Role::Operator, id).await?;
-        self.authorize_destinations(actor, &job).map(|()| job)
-    }
-
-    /// Sending a message home as it was takes no role there. Choosing its destination or its content does.
-    fn authorize_destinations(&self, actor: &Actor, job: &Job) -> Result<()> {
         let is_authored = !job.request.edits.is_empty() || matches!(job.kind, Kind::Send | Kind::Import);
-        let routes = job.preview.routes.iter().map(|route| &route.target).filter(|_| is_authored);
-        job.request
-            .to
-            .iter()
-            .chain(routes)
-            .try_for_each(|to| self.authorize_destination(actor, &job.account, &job.queue_key, to))
+        let routes = if is_authored { &job.preview.routes[..] } else { &[] };
+        for to in Vec::from_iter(job.request.to.iter().chain(routes.iter().map(|route| &route.target))) {
+            self.authorize_destination(actor, &job.account, &job.queue_key, to).await?;
+        }
+        Ok(job)
     }
 
     /// The job's queue, which must be the very one that it was made for.
@@ -327,5 +330,33 @@ impl Engine {
             tokio::time::sleep(pause).await;
             pause = (pause + Duration::from_millis(5)).min(Duration::from_millis(200));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::{Request, Selection};
+
+    use super::*;
+
+    #[test]
+    fn a_resume_waits_for_a_run_that_has_ended_and_still_holds_its_lock() {
+        sandbox::in_virtual_time(async {
+            let (sandbox, dir) = (sandbox::Sandbox::new(1), tempfile::tempdir().unwrap());
+            sandbox.world().create_pair("orders", "orders-dlq", 5);
+            let engine = Engine::open(Default::default(), dir.path(), Some(sandbox.sdk_config())).unwrap();
+            let (actor, absent) = (Actor::with_role("operator", Role::Operator), Selection::Ids(vec!["absent".into()]));
+            let request = Request::new(Kind::Delete, &"orders-dlq".into());
+            let id = engine.preview(&actor, Request { selection: Some(absent), one_pass: true, ..request }).await;
+            let id = engine.confirm(&actor, id.unwrap().id, Confirmation::default()).await.unwrap().id;
+            engine.wait(&actor, id, |_| {}).await.unwrap();
+            let lock = engine.claim(id).await.unwrap().unwrap();
+            let stall = async {
+                tokio::time::sleep(Duration::from_secs(5)).await;
+                drop(lock);
+            };
+            let (resumed, ()) = tokio::join!(engine.resume(&actor, id, Confirmation::default()), stall);
+            assert_eq!(resumed.unwrap().state, JobState::Running);
+        });
     }
 }

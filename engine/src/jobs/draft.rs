@@ -105,7 +105,7 @@ impl Engine {
                 self.authorize(actor, Role::Operator, cleared.account.name(), model::short_name(to))?;
                 *to = cleared.account.describe(to).await?.arn;
             }
-            self.authorize_destination(actor, cleared.account.name(), &cleared.key, to)?;
+            self.authorize_destination(actor, cleared.account.name(), &cleared.key, to).await?;
             if !same_account(to, &cleared.queue.arn) {
                 warnings.push(format!("The destination is in another account or region: {to}."));
             }
@@ -117,7 +117,7 @@ impl Engine {
             }
         }
         if matches!(request.kind, Kind::Send | Kind::Import) {
-            self.authorize_destination(actor, cleared.account.name(), &cleared.key, &cleared.queue.arn)?;
+            self.authorize_destination(actor, cleared.account.name(), &cleared.key, &cleared.queue.arn).await?;
         }
         if request.sweeps() {
             cleared.confirm_live(request.live)?;
@@ -157,15 +157,27 @@ impl Engine {
         Ok(Draft { cleared, request, preview, author: actor.name.clone() })
     }
 
-    /// A function takes the role on every queue, and another account takes it on every account. What enters a DLQ can
-    /// be redriven, so a DLQ also takes the role wherever that leads.
-    pub(super) fn authorize_destination(&self, actor: &Actor, account: &str, queue_key: &str, to: &str) -> Result<()> {
+    /// What enters a DLQ can be redriven, so a DLQ also takes the role wherever that leads. Nixie cannot see where a
+    /// function or another account's queue leads, so those take the role everywhere that it might.
+    pub(super) async fn authorize_destination(
+        &self,
+        actor: &Actor,
+        account: &str,
+        queue_key: &str,
+        to: &str,
+    ) -> Result<()> {
         let name = if is_function(to) { "*" } else { model::short_name(to) };
-        let links = self.account_named(account).map(|own| own.snapshot().links(name)).unwrap_or_default();
+        let is_own = same_account(to, queue_key.rsplit(' ').next().unwrap_or_default());
+        let Some(own) = self.account_named(account).filter(|_| is_own) else {
+            return ["*", name].into_iter().try_for_each(|queue| self.authorize(actor, Role::Operator, "*", queue));
+        };
+        self.authorize(actor, Role::Operator, account, name)?;
+        if !self.may(actor, Role::Operator, account, "*") {
+            own.ensure_links().await?;
+        }
+        let links = own.snapshot().links(name);
         let replays = !links.failing_functions.is_empty() || !links.failing_subscriptions.is_empty();
-        let account = if same_account(to, queue_key.rsplit(' ').next().unwrap_or_default()) { account } else { "*" };
-        let mut reached =
-            [name].into_iter().chain(links.sources.iter().map(String::as_str)).chain(replays.then_some("*"));
+        let mut reached = links.sources.iter().map(String::as_str).chain(replays.then_some("*"));
         reached.try_for_each(|queue| self.authorize(actor, Role::Operator, account, queue))
     }
 
@@ -181,5 +193,33 @@ impl Engine {
             _ => return Vec::new(),
         };
         vec![note]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_destination_takes_the_role_wherever_it_may_lead_even_before_the_account_is_read() {
+        sandbox::in_virtual_time(async {
+            let (sandbox, dir) = (sandbox::Sandbox::new(1), tempfile::tempdir().unwrap());
+            sandbox.world().create_pair("payments", "orders-dlq", 5);
+            sandbox.world().create_queue("orders", &[]);
+            let engine = Engine::open(Default::default(), dir.path(), Some(sandbox.sdk_config())).unwrap();
+            let (own, mut actor) = (sandbox::queue_arn("orders"), Actor::with_role("narrow", Role::Operator));
+            actor.grants[0].queues = "orders*".into();
+            for (to, lacking) in [
+                (sandbox::queue_arn("orders-dlq"), Some("payments")),
+                ("arn:aws:sqs:eu-west-1:111111111111:orders".into(), Some("every queue in every account")),
+                (sandbox::function_arn("charge"), Some("every queue")),
+                (own.clone(), None),
+            ] {
+                assert_eq!(
+                    engine.authorize_destination(&actor, "default", &own, &to).await.err().map(|error| error.message),
+                    lacking.map(|queue| format!("narrow does not have the operator role on {queue}."))
+                );
+            }
+        });
     }
 }
