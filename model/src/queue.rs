@@ -239,13 +239,18 @@ pub struct QueueSummary {
 }
 
 /// An SQS move task, whoever started it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct MoveTask {
+    /// Only a running task has one.
+    #[serde(skip)]
     pub handle: Option<String>,
+    /// As SQS words it, such as `RUNNING`.
     pub status: String,
+    /// Null when each message goes to its own source.
     pub destination: Option<String>,
     pub moved: u64,
     pub total: Option<u64>,
     pub failure: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
     pub started_at: Time,
 }

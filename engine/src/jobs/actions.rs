@@ -136,7 +136,10 @@ impl Engine {
                     )
                     .into(),
                 _ if self.stopping.is_cancelled() => ErrorKind::Unanswered
-                    .error("Nixie stopped watching. SQS goes on with the task.", "The queue's page shows it.")
+                    .error(
+                        "Nixie stopped watching. SQS goes on with the task.",
+                        "The queue's page shows it, as does `nixie move-task QUEUE --list`.",
+                    )
                     .into(),
                 _ => {
                     if let (Some(handle), true) = (&task.handle, self.load_job(id).await?.cancelling) {
@@ -165,8 +168,14 @@ impl Engine {
         }
     }
 
-    /// The queue's latest move tasks, whoever started them. Empty while they are being read, or if they cannot be.
-    pub(crate) async fn move_tasks(&self, cleared: &Cleared) -> Vec<MoveTask> {
+    /// The queue's ten latest move tasks, whoever started them, newest first.
+    pub async fn move_tasks(&self, actor: &Actor, queue: &Address) -> Result<Vec<MoveTask>> {
+        let cleared = self.clear(actor, Role::Viewer, queue).await?;
+        cleared.account.aws().await?.move_tasks(&cleared.queue).await
+    }
+
+    /// For a page, which must not wait: empty while they are being read, or if they cannot be.
+    pub(crate) async fn known_move_tasks(&self, cleared: &Cleared) -> Vec<MoveTask> {
         let (account, queue) = (cleared.account.clone(), cleared.queue.clone());
         let read = async move { account.aws().await.ok()?.move_tasks(&queue).await.ok() };
         self.watch
@@ -177,16 +186,17 @@ impl Engine {
             .unwrap_or_default()
     }
 
-    /// Cancels the queue's running move task. Messages already moved stay moved.
-    pub async fn cancel_move_task(&self, actor: &Actor, queue: &Address) -> Result<()> {
+    /// Cancels the queue's running move task, and says whether there was one. Messages already moved stay moved.
+    pub async fn cancel_move_task(&self, actor: &Actor, queue: &Address) -> Result<bool> {
         let cleared = self.clear(actor, Role::Operator, queue).await?;
         let aws = cleared.account.aws().await?;
-        if let Some(handle) = aws.move_tasks(&cleared.queue).await?.into_iter().find_map(|task| task.handle) {
-            aws.cancel_move_task(&cleared.queue, &handle).await?;
+        let running = aws.move_tasks(&cleared.queue).await?.into_iter().find_map(|task| task.handle);
+        if let Some(handle) = &running {
+            aws.cancel_move_task(&cleared.queue, handle).await?;
             self.audit(&actor.name, "cancel", (cleared.account.name(), &cleared.queue.name), None, "a move task")
                 .await?;
         }
         self.watch.move_tasks.clear();
-        Ok(())
+        Ok(running.is_some())
     }
 }

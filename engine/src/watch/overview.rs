@@ -237,7 +237,7 @@ impl Engine {
             hazard: cleared.hazard(),
             scan: self.scan_progress(&cleared.key),
             jobs: self.jobs_where(actor, Some(&cleared.key), 0, 20).await?,
-            move_tasks: if view.links.sources.is_empty() { Vec::new() } else { self.move_tasks(&cleared).await },
+            move_tasks: if view.links.sources.is_empty() { Vec::new() } else { self.known_move_tasks(&cleared).await },
             findings: super::checks::around_queue(&snapshot, queue)
                 .into_iter()
                 .filter(|finding| self.may_see(actor, finding) && hushes.muting(finding).is_none())

@@ -232,6 +232,12 @@ pub enum Command {
         to: Option<String>,
         #[arg(long, value_name = "N|max")]
         rate: Option<Rate>,
+        /// Start none, and list the queue's move tasks, whoever started them
+        #[arg(long, conflicts_with_all = ["to", "rate"])]
+        list: bool,
+        /// Cancel the one that is running, whoever started it
+        #[arg(long, conflicts_with_all = ["to", "rate", "list", "dry_run", "reason"])]
+        cancel: bool,
         #[command(flatten)]
         consent: Consent,
     },

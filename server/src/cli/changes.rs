@@ -90,7 +90,7 @@ impl Cli {
                 (Request { account: request.account.or(self.account.clone()), ..request }, consent)
             }
             Command::Purge { queue, consent } => (self.request(Kind::Purge, &queue), consent),
-            Command::MoveTask { queue, to, rate, consent } => {
+            Command::MoveTask { queue, to, rate, consent, .. } => {
                 (Request { to, rate, ..self.request(Kind::MoveTask, &queue) }, consent)
             }
             Command::Trigger { queue, change, function, consent } => {

@@ -247,7 +247,7 @@ impl Cli {
                 } else if consent.yes || !job.can_resume() || agrees("Go on with it?").await? {
                     if job.kind == Kind::MoveTask && job.state == JobState::Interrupted {
                         say(
-                            "Only Nixie's watch on it stopped, and SQS goes on by itself. `nixie queues` shows what is left.",
+                            "Only Nixie's watch on it stopped, and SQS goes on by itself. `nixie move-task QUEUE --list` shows it.",
                         );
                     }
                     let changes = Confirmation { rate, reason: consent.reason, ..Confirmation::default() };

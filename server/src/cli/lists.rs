@@ -1,4 +1,4 @@
-//! Commands that list queues, invocations, findings and the audit trail.
+//! Commands that list queues, move tasks, invocations, findings and the audit trail.
 
 use std::time::Duration;
 
@@ -39,6 +39,28 @@ impl Cli {
             None => {}
         }
         Ok(Exit::unless_partial(partial || !unread.is_empty()))
+    }
+
+    pub(super) async fn move_tasks(&self, queue: &str, cancel: bool) -> Result<Exit> {
+        let queue = self.address(queue);
+        if cancel && !self.engine.cancel_move_task(&self.actor, &queue).await? {
+            say("No move task is running, so none was cancelled.");
+        }
+        let tasks = self.engine.move_tasks(&self.actor, &queue).await?;
+        self.out.table(&["STARTED", "STATUS", "MOVED", "OF", "TO", "FAILURE"], &tasks, |task| {
+            vec![
+                time(task.started_at),
+                task.status.to_lowercase(),
+                words::count(task.moved),
+                or_dash(task.total.map(words::count)),
+                task.destination.as_deref().map_or("each one's source", model::short_name).into(),
+                task.failure.clone().unwrap_or_default(),
+            ]
+        });
+        if tasks.is_empty() && !cancel {
+            say(format!("SQS lists no move task for {}.", queue.name));
+        }
+        Ok(Exit::AllDone)
     }
 
     pub(super) async fn invocations(

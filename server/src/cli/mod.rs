@@ -131,6 +131,7 @@ async fn dispatch(args: Args) -> Result<Exit> {
         Command::Jobs { command } => cli.jobs(command).await,
         Command::Audit { words } => cli.audit(&words.join(" ")).await,
         Command::Invocations { function, since, grep, failed } => cli.invocations(&function, since, grep, failed).await,
+        Command::MoveTask { queue, list, cancel, .. } if list || cancel => cli.move_tasks(&queue, cancel).await,
         Command::Check => cli.check().await,
         command @ (Command::Note { .. }
         | Command::Doctor

@@ -72,3 +72,28 @@ fn a_message_is_found_across_places_and_shown_and_a_misspelt_parameter_is_refuse
     assert_eq!(shown["payload"], page["items"][1]["body"]);
     assert_eq!(server.get("/api/v1/queues/orders-dlq/messages?wher=acme").json()["kind"], "invalid");
 }
+
+#[test]
+fn a_move_task_started_elsewhere_is_listed_and_cancelled() {
+    let rig = Rig::new(5);
+    let (server, tasks) = (rig.serve(), "/api/v1/queues/orders-dlq/move-tasks");
+    // This sandbox is not animated, so a task runs until it is cancelled.
+    let start_elsewhere = || {
+        let start = engine::http_client().unwrap().post(&rig.endpoint);
+        let start = start.header("x-amz-target", "AmazonSQS.StartMessageMoveTask");
+        let answer = RUNTIME.block_on(async {
+            start.body(format!(r#"{{"SourceArn":"{}"}}"#, sandbox::queue_arn("orders-dlq"))).send().await
+        });
+        assert_eq!(answer.unwrap().status(), 200);
+    };
+    rig.run("nixie move-task orders-dlq --cancel").says(0, "No move task is running");
+    start_elsewhere();
+    let listed = rig.run("nixie move-task orders-dlq --list --json").lines();
+    assert_eq!((listed[0]["status"].as_str(), listed[0]["total"].as_u64()), (Some("RUNNING"), Some(5)));
+    assert_eq!(server.get(tasks).json()["items"][0], listed[0]);
+    rig.run("nixie move-task orders-dlq --cancel --read-only").says(1, "read-only");
+    assert_eq!(rig.run("nixie move-task orders-dlq --cancel --json").lines()[0]["status"], "CANCELLED");
+    start_elsewhere();
+    let cancel = || server.call(&format!("POST {tasks}/cancel"), &[], "").json()["cancelled"].as_bool();
+    assert_eq!([cancel(), cancel()], [Some(true), Some(false)]);
+}

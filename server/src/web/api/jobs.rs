@@ -8,7 +8,7 @@ use axum::{
     http::HeaderMap,
 };
 use futures::TryStreamExt;
-use model::{Confirmation, Item, Job, Kind, Message, Rate, Request, Role};
+use model::{Confirmation, Item, Job, Kind, Message, MoveTask, Rate, Request, Role};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::{IntoParams, ToSchema};
@@ -165,4 +165,31 @@ pub async fn cancel(page: Page, Path(job): Path<String>) -> Answer<Job> {
 #[utoipa::path(put, path = "/jobs/{job}/rate", params(("job" = String, Path)), responses((status = 200, body = Job)))]
 pub async fn rate(page: Page, Path(job): Path<String>, Json(new): Json<NewRate>) -> Answer<Job> {
     Ok(Json(page.engine().set_rate(&page.actor, job.parse()?, new.rate).await?))
+}
+
+/// List a queue's SQS move tasks, whoever started them, newest first
+#[utoipa::path(get, path = "/queues/{queue}/move-tasks", params(("queue" = String, Path), Account, Paging), responses((status = 200, body = Paged<MoveTask>)))]
+pub async fn move_tasks(
+    page: Page,
+    Path(queue): Path<String>,
+    Query(account): Query<Account>,
+    Query(paging): Query<Paging>,
+) -> Answer<Paged<MoveTask>> {
+    paging.page_of(page.engine().move_tasks(&page.actor, &account.address(queue)).await?, true)
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Cancelled {
+    /// False when none was running.
+    cancelled: bool,
+}
+
+/// Cancel a queue's running SQS move task, whoever started it
+#[utoipa::path(post, path = "/queues/{queue}/move-tasks/cancel", params(("queue" = String, Path), Account), responses((status = 200, body = Cancelled)))]
+pub async fn cancel_move_task(
+    page: Page,
+    Path(queue): Path<String>,
+    Query(account): Query<Account>,
+) -> Answer<Cancelled> {
+    Ok(Json(Cancelled { cancelled: page.engine().cancel_move_task(&page.actor, &account.address(queue)).await? }))
 }

@@ -135,7 +135,9 @@ pub fn router(base: &str) -> Router {
         .routes(routes!(jobs::confirm))
         .routes(routes!(jobs::resume))
         .routes(routes!(jobs::cancel))
-        .routes(routes!(jobs::rate));
+        .routes(routes!(jobs::rate))
+        .routes(routes!(jobs::move_tasks))
+        .routes(routes!(jobs::cancel_move_task));
     let (router, mut document) = OpenApiRouter::with_openapi(Api::openapi()).nest("/api/v1", v1).split_for_parts();
     let error = ResponseBuilder::new().description("Every error has this shape.");
     let error = error
