@@ -83,11 +83,13 @@ impl Engine {
         &self.store.dir
     }
 
-    /// Stops scans and jobs, and returns once they have released what they hold.
-    pub async fn stop(&self) {
+    /// Stops scans and jobs, and returns once they have released what they hold. False if there were none.
+    pub async fn stop(&self) -> bool {
+        let had_any = !self.holders.is_empty();
         self.stopping.cancel();
         self.holders.close();
         self.holders.wait().await;
+        had_any
     }
 }
 

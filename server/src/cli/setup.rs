@@ -91,8 +91,9 @@ pub fn stop_on_signal(engine: Engine) {
         first.await;
         say("Stopping, and releasing any held messages…");
         let stop = async {
-            engine.stop().await;
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            // A command whose scan or job was stopped ends by itself, with the right status. Any other may be at a prompt.
+            let grace = if engine.stop().await { 30 } else { 1 };
+            tokio::time::sleep(Duration::from_secs(grace)).await;
         };
         tokio::select! { () = stop => {}, () = stop_signal() => {} }
         std::process::exit(Exit::NoneDone as i32);
