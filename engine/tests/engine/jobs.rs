@@ -327,9 +327,7 @@ fn a_delete_that_fails_on_a_retry_keeps_every_copy() {
         rig.fill("orders", 10, 0);
         rig.sandbox.world().faults.entry_failure = 0.5;
         let job = rig.start(&rig.preview(request(Kind::Delete, "orders-dlq", All)).await).await;
-        while rig.depth("orders-dlq").0 == 10 {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
+        until(|| rig.depth("orders-dlq").0 < 10).await;
         rig.sandbox.world().faults.errors.insert("DeleteMessageBatch".into(), "ExpiredToken".into());
         assert_eq!(rig.wait(&job).await.counts.done as usize, 10 - rig.depth("orders-dlq").0);
         assert_eq!(rig.list("orders-dlq", Place::Archive, "").await.total, 10);
@@ -400,9 +398,7 @@ fn a_scan_waits_out_a_failed_receive_only_if_that_hid_something() {
             let (started, scan) = (tokio::time::Instant::now(), rig.scan("orders-dlq"));
             rig.sandbox.world().faults.errors.insert("ReceiveMessage".into(), "InternalError".into());
             let fault = async {
-                while !rig.sandbox.world().calls.contains_key("ReceiveMessage") {
-                    tokio::time::sleep(Duration::from_millis(1)).await;
-                }
+                until(|| rig.sandbox.world().calls.contains_key("ReceiveMessage")).await;
                 let world = &mut *rig.sandbox.world();
                 world.faults.errors.clear();
                 world.receive("orders-dlq", if took_effect { 10 } else { 0 }, 45);

@@ -1,7 +1,5 @@
 //! Deletes that SQS acknowledges without doing, and deletes whose result nobody saw.
 
-use std::time::Duration;
-
 use model::{Job, Kind, Selection, Selection::All};
 
 use crate::support::*;
@@ -9,9 +7,7 @@ use crate::support::*;
 /// Starts a redrive. Between its send and its delete, another reader is handed the held message for `seconds`.
 async fn redrive_under_a_stale_handle(rig: &Rig, selection: Selection, seconds: i64) -> Job {
     let job = rig.start(&rig.preview(request(Kind::Redrive, "orders-dlq", selection)).await).await;
-    while rig.depth("orders").0 == 0 {
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
+    until(|| rig.depth("orders").0 > 0).await;
     let world = &mut *rig.sandbox.world();
     world.faults.duplicate_delivery = 1.0;
     assert_eq!(world.receive("orders-dlq", 1, seconds).len(), 1);

@@ -22,6 +22,14 @@ pub async fn sleep(seconds: u64) {
     tokio::time::sleep(Duration::from_secs(seconds)).await;
 }
 
+pub async fn until(check: impl Fn() -> bool) {
+    let started = tokio::time::Instant::now();
+    while !check() {
+        assert!(started.elapsed().as_secs() < 60, "it never happened");
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
 /// Nixie on a sandbox that has `orders` and `orders-dlq`, and a FIFO pair likewise.
 pub struct Rig {
     pub sandbox: Sandbox,

@@ -1,6 +1,6 @@
 //! What later jobs make of one that was left unfinished, with messages in two places at once.
 
-use model::{Confirmation, ErrorKind, Job, JobState, Kind, Place, Request, Selection, Selection::All};
+use model::{Confirmation, Edit, ErrorKind, Job, JobState, Kind, Place, Request, Selection, Selection::All};
 use nixie_engine::Config;
 use sandbox::Content;
 
@@ -170,5 +170,56 @@ fn a_resume_records_its_reason_and_a_restore_keeps_to_its_job() {
         let second = rig.run(request(Kind::Delete, "orders-dlq", All)).await;
         assert!(rig.engine.restoring(&operator(), first.id, other.clone()).await.is_err());
         assert!(rig.engine.restoring(&operator(), second.id, other).await.is_ok());
+    });
+}
+
+#[test]
+fn a_message_that_two_deletes_archived_is_restored_once() {
+    rig(async |rig| {
+        rig.fill("orders.fifo", 4, 1);
+        let bodies = rig.bodies("orders-dlq.fifo");
+        without_deletes(&rig, Kind::Delete, "orders-dlq.fifo").await;
+        rig.run(request(Kind::Delete, "orders-dlq.fifo", All)).await;
+        assert_eq!(rig.run(request(Kind::Restore, "orders-dlq.fifo", All)).await.counts.done, 4);
+        assert_eq!(rig.bodies("orders-dlq.fifo"), bodies);
+    });
+}
+
+#[test]
+fn a_new_job_with_the_same_edit_repeats_an_unanswered_fifo_send_under_its_first_id() {
+    rig(async |rig| {
+        rig.fill("orders.fifo", 1, 1);
+        let edits = vec![Edit::Set { path: "$.n".into(), value: "9".into() }];
+        let edit = Request { edits, ..request(Kind::Redrive, "orders-dlq.fifo", All) };
+        let sends = |error: Option<&str>, lost_answer| {
+            let faults = &mut rig.sandbox.world().faults;
+            faults.errors = error.map(|code| ("SendMessageBatch".into(), code.into())).into_iter().collect();
+            faults.lost_answer = lost_answer;
+        };
+        sends(Some("ThrottlingException"), 0.0);
+        let first = rig.start(&rig.preview(edit.clone()).await).await;
+        until(|| rig.sandbox.world().calls.contains_key("SendMessageBatch")).await;
+        sends(None, 1.0);
+        until(|| rig.depth("orders.fifo").0 == 1).await;
+        sends(Some("ExpiredToken"), 0.0);
+        assert_eq!(rig.wait(&first).await.counts.maybe_duplicated, 1);
+        sends(None, 0.0);
+        assert_eq!(rig.run(edit).await.counts.done, 1);
+        assert_eq!(rig.bodies("orders.fifo"), [r#"{"n":9}"#]);
+    });
+}
+
+#[test]
+fn a_drain_waits_for_what_an_earlier_sweep_still_hides_whatever_the_counters_say() {
+    rig(async |rig| {
+        rig.sandbox.world().faults.counter_lag_ms = 60_000;
+        rig.scan("orders-dlq").await;
+        rig.fill("orders", 5, 0);
+        rig.sandbox.world().faults.errors.insert("ChangeMessageVisibilityBatch".into(), "AccessDenied".into());
+        let scan = rig.engine.scan(&operator(), &"orders-dlq".into(), Default::default()).await.unwrap();
+        assert_eq!(nixie_engine::Engine::scanned(scan).await.unwrap_err().kind, ErrorKind::Denied);
+        rig.sandbox.world().faults.errors.clear();
+        let job = rig.run(request(Kind::Redrive, "orders-dlq", All)).await;
+        assert_eq!((job.preview.count, job.counts.done), (0, 5));
     });
 }

@@ -185,17 +185,3 @@ fn no_message_is_lost_to_a_crash_at_any_step() {
         assert!(steps > 20, "only {steps} steps");
     });
 }
-
-#[test]
-fn a_fifo_message_goes_once_when_an_edit_or_a_delete_is_started_afresh() {
-    for seed in [387, 583, 699] {
-        simulate(seed, None);
-    }
-}
-
-#[test]
-fn a_resumed_job_waits_for_a_killed_runs_holds_whatever_the_counters_say() {
-    for seed in [1732, 2634, 3456] {
-        simulate(seed, None);
-    }
-}
