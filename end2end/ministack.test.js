@@ -40,7 +40,7 @@ async function pipeline(name) {
   };
   const dlq = await create(`${name}-dlq`);
   const RedrivePolicy = JSON.stringify({ deadLetterTargetArn: dlq.arn, maxReceiveCount: 2 });
-  const source = await create(name, { VisibilityTimeout: "2", RedrivePolicy });
+  const source = await create(name, { VisibilityTimeout: "8", RedrivePolicy });
   const code = (text) => zipSync({ "index.py": strToU8(text) });
   const Role = "arn:aws:iam::000000000000:role/test";
   await lambda.createFunction({ FunctionName: name, Runtime: "python3.12", Handler: "index.handler", Role, Code: { ZipFile: code(HANDLER) } });

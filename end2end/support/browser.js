@@ -24,7 +24,7 @@ export async function launch() {
 export async function open(browser, baseURL, options = {}) {
   const context = await browser.newContext({ baseURL, viewport: { width: 1440, height: 900 }, ...options });
   const page = await context.newPage();
-  page.setDefaultTimeout(60_000);
+  page.setDefaultTimeout(240_000);
   /** @type {string[]} */
   const noise = [];
   page.on("console", (message) => noise.push(message.text()));

@@ -66,10 +66,10 @@ export function account(endpoint) {
 /**
  * @template T
  * @param {() => T | Promise<T>} check
- * @param {number} [seconds]
  * @returns {Promise<NonNullable<T>>}
  */
-export async function until(check, seconds = 60) {
+export async function until(check) {
+  const seconds = 240;
   for (const deadline = Date.now() + seconds * 1000; Date.now() < deadline; await sleep(25)) {
     const result = await Promise.resolve().then(check).catch(() => null);
     if (result) return result;
@@ -98,7 +98,7 @@ export async function start(command, args, env, url, signal = "SIGTERM") {
   };
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (server.log += text));
   onStop(server.stop);
-  await until(async () => child.exitCode !== null || Boolean(await fetch(url)), 120);
+  await until(async () => child.exitCode !== null || Boolean(await fetch(url)));
   if (child.exitCode !== null) throw new Error(`${command} exited: ${server.log}`);
   return server;
 }

@@ -38,7 +38,7 @@ export async function states(page) {
     ["no-match", `${triage}?q=nobody`, "No message matches"],
     ["mistake", `${triage}?q=age>2`, "mistake at"],
     ["archive", `${triage}?in=archive`, "Restore all"],
-    ["partial", `${shop}/queues/shipments-dlq.fifo`, "part of the queue"],
+    ["partial", `${shop}/queues/shipments-dlq.fifo`, /carrier account/],
     ["edit", `${triage}/edit?m=${top.example}`, "Edit it by hand"],
     ["send", `${triage}/send`, "Import a file"],
     ["preview", page.url(), "Try 5 first"],

@@ -91,7 +91,15 @@ impl Sandbox {
 /// Runs a future on a virtual clock, where waiting takes no real time.
 pub fn in_virtual_time<T>(future: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
-    runtime.expect("a runtime starts").block_on(future)
+    runtime.expect("a runtime starts").block_on(async {
+        leave_real_time().await;
+        future.await
+    })
+}
+
+/// Puts a virtual clock so far ahead that [`now`] no longer reads the real one, whose every reading differs.
+pub async fn leave_real_time() {
+    tokio::time::sleep(Duration::from_secs(3600)).await;
 }
 
 /// Milliseconds since the epoch, on tokio's clock so that virtual time moves it.

@@ -95,8 +95,8 @@ impl Pair {
             "batch-size-limit" => self.send(dlq, &[(&*"x".repeat(600_000), ""); 2]).await.is_err(),
             "receives-count-and-hide" => {
                 self.send(dlq, &[("a", "")]).await.unwrap();
-                let (first, hidden) = (self.receive(dlq, 2).await, self.receive(dlq, 2).await);
-                tokio::time::sleep(Duration::from_secs(2)).await;
+                let (first, hidden) = (self.receive(dlq, 8).await, self.receive(dlq, 8).await);
+                tokio::time::sleep(Duration::from_secs(8)).await;
                 let again = self.receive(dlq, 2).await.remove(0);
                 hidden.is_empty()
                     && again.receipt_handle != first[0].receipt_handle

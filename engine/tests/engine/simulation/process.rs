@@ -37,7 +37,7 @@ impl Drop for Process {
 
 /// A whole hour that real time does not reach during one seed.
 pub fn start_time() -> i64 {
-    (sandbox::now() / 3_600_000 + 2) * 3_600_000
+    (sandbox::now() / 3_600_000 + 3) * 3_600_000
 }
 
 /// Starts at `clock`, in milliseconds. Whatever `future` leaves running is dropped, as in a kill.
@@ -60,6 +60,7 @@ pub fn run_at<T>(clock: i64, future: impl Future<Output = T>) -> T {
         .build();
     let process = Process(Some(runtime.unwrap()), turns);
     process.0.as_ref().unwrap().block_on(async {
+        sandbox::leave_real_time().await;
         tokio::time::sleep(Duration::from_millis((clock - sandbox::now()) as u64)).await;
         future.await
     })
