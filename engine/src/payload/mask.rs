@@ -20,6 +20,25 @@ pub(crate) const MASK: &str = "•••";
 const MOST_SECRETS: usize = 200;
 /// A shorter value recurs in its own payload by chance.
 const DISTINCTIVE: usize = 6;
+/// JSON inside a string inside JSON, and so on. What lies deeper is hidden whole.
+const MOST_NESTED: usize = 8;
+
+/// A value, and how an error that prints it as JSON may spell it: with or without escapes for what is not ASCII.
+fn spellings(value: String) -> [String; 3] {
+    let quoted = json::quote(&value);
+    let escaped = &quoted[1..quoted.len() - 1];
+    let ascii = |unit: u16| {
+        u8::try_from(unit)
+            .ok()
+            .filter(u8::is_ascii)
+            .map_or_else(|| format!("\\u{unit:04x}"), |byte| char::from(byte).into())
+    };
+    [
+        if escaped.is_ascii() { escaped.into() } else { escaped.encode_utf16().map(ascii).collect() },
+        escaped.into(),
+        value,
+    ]
+}
 
 #[derive(Default)]
 pub(crate) struct Masks {
@@ -100,23 +119,44 @@ impl Masks {
         values
     }
 
-    /// Masks JSON that a string field holds, and adds what that hides to `hidden`. Where the field's own paths start is
-    /// not known, so each is recognised by its last key. None if it is not such a string, or nothing is hidden.
-    fn in_string(&self, token: &str, hidden: &mut Vec<String>) -> Option<String> {
+    fn has_masked_key(&self, keys: &[Cow<str>]) -> bool {
+        keys.iter().any(|key| self.keys.iter().any(|masked| masked == key) || self.hides_attribute(key))
+    }
+
+    /// Masks JSON that a string field holds or quotes, and adds what that hides to `hidden`. Where the field's own paths
+    /// start is not known, so each is recognised by its last key. None if it is not such a string, or nothing is hidden.
+    fn in_string(&self, token: &str, depth: usize, hidden: &mut Vec<String>) -> Option<String> {
         let text = Some(token).filter(|token| token.starts_with('"') && token.contains(['{', '['])).map(json::text)?;
-        let text = Some(text).filter(|text| text.trim_start().starts_with(['{', '[']))?;
+        if depth == MOST_NESTED {
+            return Some(json::quote(MASK));
+        }
         if !json::is_valid(&text) {
             return Some(self.text(&text)).filter(|masked| *masked != text).map(|masked| json::quote(&masked));
         }
         let mut changes = Vec::new();
         json::leaves(&text, &mut |keys, leaf| {
-            let is_masked =
-                keys.iter().any(|key| self.keys.iter().any(|masked| masked == key) || self.hides_attribute(key));
-            let masked = if is_masked { Some(json::quote(MASK)) } else { self.in_string(leaf, hidden) };
-            hidden.extend(is_masked.then(|| json::text(leaf).into()));
+            let masked = if self.has_masked_key(keys) {
+                hidden.push(json::text(leaf).into());
+                Some(json::quote(MASK))
+            } else {
+                let nested = self.in_string(leaf, depth + 1, hidden);
+                let plain = json::text(nested.as_deref().unwrap_or(leaf));
+                let shown = self.by_pattern(plain.clone());
+                (nested.is_some() || shown != plain).then(|| json::quote(&shown))
+            };
             changes.extend(masked.map(|masked| (json::span(&text, leaf), masked)));
         });
         splice(&text, changes).map(|masked| json::quote(&masked))
+    }
+
+    /// The values under a masked key in what a function answered, which a failure record has beside its payload.
+    fn response_values<'a>(&self, envelope: &'a str) -> Vec<&'a str> {
+        let mut values = Vec::new();
+        let record = Some(envelope).filter(|text| text.contains("responsePayload")).and_then(json::object);
+        if let Some(response) = record.and_then(|record| record.get("responsePayload")) {
+            json::leaves(response, &mut |keys, leaf| values.extend(self.has_masked_key(keys).then_some(leaf)));
+        }
+        values
     }
 
     /// The values that masks hide in this message, longest first, for hiding them where an error quotes one bare.
@@ -125,14 +165,14 @@ impl Masks {
         let mut secrets: Vec<String> = hidden.map(|(_, attribute)| attribute.value().into()).collect();
         if self.quoted_in_text.is_some() || !self.paths.is_empty() {
             let decoded = decode(&message.body);
-            for value in self.paths.iter().flat_map(|path| path.find(&decoded.payload)) {
-                json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
-            }
             for layer in decoded.texts() {
-                secrets.extend(self.attribute_values(layer).into_iter().map(|value| json::text(value).into()));
+                let values = self.paths.iter().flat_map(|path| path.find(layer));
+                for value in values.chain(self.attribute_values(layer)).chain(self.response_values(layer)) {
+                    json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
+                }
             }
             if decoded.payload.contains("\\\"") {
-                json::tokens(&decoded.payload, &mut |token| drop(self.in_string(token, &mut secrets)));
+                json::tokens(&decoded.payload, &mut |token| drop(self.in_string(token, 0, &mut secrets)));
             }
         }
         let tells = |secret: &String| {
@@ -141,6 +181,7 @@ impl Masks {
         secrets
             .into_iter()
             .filter(tells)
+            .flat_map(spellings)
             .unique()
             .sorted_by_key(|secret| Reverse(secret.len()))
             .take(MOST_SECRETS)
@@ -187,11 +228,13 @@ impl Masks {
             if inner.as_ref().is_some_and(|inner| inner.contains(&at.start)) {
                 return;
             }
-            let nested = self.in_string(token, &mut Vec::new());
+            let nested = self.in_string(token, 0, &mut Vec::new());
             let plain = json::text(nested.as_deref().unwrap_or(token));
             // An error may quote a secret, but a key or a number has one only by being it.
             let is_prose = token.starts_with('"') && !original[at.end..].trim_start().starts_with(':');
             let hidden = match is_prose {
+                // An envelope's own text is an error or the like, and is treated as a log line is.
+                true if inner.is_some() && nested.is_none() => Self::without(&secrets, &self.text(&plain)),
                 true => Self::without(&secrets, &plain),
                 false if secrets.iter().any(|secret| *secret == plain) => MASK.into(),
                 false => plain.to_string(),
@@ -204,7 +247,8 @@ impl Masks {
         };
         let mut text = splice(original, changes).unwrap_or_else(|| original.into());
         text = hide(&text, self.attribute_values(&text)).unwrap_or(text);
-        for path in self.paths.iter().filter(|_| inner.is_none()) {
+        text = hide(&text, self.response_values(&text)).unwrap_or(text);
+        for path in &self.paths {
             text = hide(&text, path.find(&text)).unwrap_or(text);
         }
         Some(text).filter(|masked| masked != original)
@@ -284,6 +328,10 @@ mod tests {
         let order = r#"{"card":{"number":"4111-SECRET"}}"#;
         let in_sns =
             r#"{"Type":"Notification","TopicArn":"t","Message":"x","MessageAttributes":{"TOKEN":{"Value":"SECRET"}}}"#;
+        let failure = |response| {
+            json!({"requestContext": {"functionArn": "f"}, "requestPayload": {}, "responsePayload": response})
+                .to_string()
+        };
         for body in [
             json!({"card": {"number": "4111-SECRET"}, "error": "declined 4111-SECRET"}).to_string(),
             json!({"card": r#"{"number":"4111-SECRET"}"#}).to_string(),
@@ -294,6 +342,14 @@ mod tests {
             json!({"body": "{\n \"number\": {\n  \"cvv\": \"SECRET\"\n }\n}"}).to_string(),
             json!({"card": {"number": ["411111", "411111SECRET"]}, "error": "bad 411111SECRET"}).to_string(),
             json!({"body": r#"{"number":"SECRET","cut sho"#}).to_string(),
+            json!({"error": format!("Failed to process {order}")}).to_string(),
+            json!({"body": json!(order).to_string()}).to_string(),
+            json!({"body": r#"{"to":"SECRET\u0040b.example"}"#}).to_string(),
+            json!({"card": {"number": "SECRÉT\"SECRET"}, "error": r#"bad "SECR\u00c9T\"SECRET""#}).to_string(),
+            failure(json!({"errorMessage": "bad input number=SECRET"})),
+            failure(json!({"card": {"number": "SECRET"}})),
+            json!({"source": "s", "detail-type": "t", "detail": {}, "card": {"number": "SECRET"}}).to_string(),
+            (0..12).fold(order.to_owned(), |inner, _| json!([inner]).to_string()),
             in_sns.into(),
         ] {
             let attributes = [("Token".into(), Attribute::new("String", "SECRET"))].into_iter().filter(|_| body == in_sns).collect();
@@ -323,7 +379,7 @@ mod tests {
         let message = |body: &str| Message { body: body.into(), ..Message::default() };
         let lifts = |before, after| masks().are_lifted(&message(before), &message(after));
         assert!(lifts(r#"{"card":{"number":"411111"},"e":"bad 411111"}"#, r#"{"card":{},"e":"bad 411111"}"#));
-        assert!(lifts(
+        assert!(!lifts(
             r#"{"card":{"number":"411111"}}"#,
             r#"{"card":{"number":"411111"},"source":"s","detail-type":"t","detail":{}}"#
         ));
