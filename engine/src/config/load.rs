@@ -38,6 +38,14 @@ fn is_web_address(text: &str) -> bool {
     Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
 }
 
+fn is_spelt_with(text: &str, marks: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+}
+
+fn is_name_pattern(text: &str) -> bool {
+    is_spelt_with(text, "-_.*?")
+}
+
 fn invalid(message: String) -> Error {
     ErrorKind::Invalid.error(message, "See docs/configuration.md.")
 }
@@ -55,7 +63,6 @@ impl Config {
                 without_values(error.message())
             ))
         };
-        toml::from_str::<Self>(&text).map_err(at_line)?;
         let mut table: toml::Table = toml::from_str(&text).map_err(at_line)?;
         let mut overridden = Vec::new();
         for (variable, value) in variables {
@@ -71,8 +78,10 @@ impl Config {
             let is_text = last.ends_with("_id") || last.ends_with("_secret");
             parent.insert(last.into(), value.parse().ok().filter(|_| !is_text).unwrap_or(toml::Value::String(value)));
         }
-        let config: Self = table.try_into().map_err(|error| {
-            invalid(format!("A NIXIE__ variable is wrong: {}.", without_values(&error.to_string())))
+        // Only the file alone can give a mistake's line. What it lacks, a variable may have supplied.
+        let config: Self = table.try_into().map_err(|error| match toml::from_str::<Self>(&text) {
+            Err(own) if own.message() == error.message() => at_line(own),
+            _ => invalid(format!("A NIXIE__ variable is wrong: {}.", without_values(&error.to_string()))),
         })?;
         let Some((key, why)) = config.flaw() else { return Ok(config) };
         let variable = overridden.into_iter().find(|(set, _)| key.starts_with(set)).map(|(_, variable)| variable);
@@ -84,6 +93,7 @@ impl Config {
     /// A key whose value has the right type and cannot work, and why.
     fn flaw(&self) -> Option<(String, String)> {
         const WEB: &str = "must start with http:// or https://";
+        const NAME: &str = "must be a queue's name, in which * stands for anything, and not a URL, an ARN or a list";
         const NO_ACCOUNT: &str = "matches no account's name";
         let (mut flaws, mut names, accounts) = (Vec::new(), HashSet::new(), self.accounts());
         let mut need =
@@ -96,13 +106,31 @@ impl Config {
                 "must be a name that no other account has",
             );
             need(account.endpoint.as_deref().is_none_or(is_web_address), &format!("account.{at}.endpoint"), WEB);
+            need(
+                account.region.as_ref().is_none_or(|region| is_spelt_with(region, "-")),
+                &format!("account.{at}.region"),
+                "must be a region's code, such as eu-west-1",
+            );
+            need(
+                account.role_arn.as_ref().is_none_or(|arn| arn.starts_with("arn:") && arn.contains(":role/")),
+                &format!("account.{at}.role_arn"),
+                "must be a role's ARN",
+            );
+            need(
+                account.external_id.is_none() || account.role_arn.is_some(),
+                &format!("account.{at}.external_id"),
+                "needs role_arn",
+            );
+            need(account.queues.iter().all(|name| is_name_pattern(name)), &format!("account.{at}.queues"), NAME);
         }
         for (at, grant) in self.grant.iter().enumerate() {
             let known = ["user:", "group:", "token:"].iter().any(|kind| grant.to.starts_with(kind));
             need(known, &format!("grant.{at}.to"), "must start with user:, group: or token:");
+            need(is_name_pattern(&grant.queues), &format!("grant.{at}.queues"), NAME);
             need(names_account(&grant.accounts), &format!("grant.{at}.accounts"), NO_ACCOUNT);
         }
         for (at, rule) in self.queue.iter().enumerate() {
+            need(is_name_pattern(&rule.name), &format!("queue.{at}.name"), NAME);
             need(rule.account.as_deref().is_none_or(names_account), &format!("queue.{at}.account"), NO_ACCOUNT);
             need(rule.logs_link.as_deref().is_none_or(is_web_address), &format!("queue.{at}.logs_link"), WEB);
             need(
@@ -144,6 +172,11 @@ impl Config {
         need(sign_in.oidc.as_ref().is_none_or(|oidc| is_web_address(&oidc.issuer)), "sign_in.oidc.issuer", WEB);
         need(sign_in.session_length.as_secs() > 0, "sign_in.session_length", "must be a second or more");
         if let Some(proxy) = &sign_in.proxy {
+            need(
+                !proxy.trusted.is_empty() && proxy.trusted.iter().all(|network| network.prefix_len() > 0),
+                "sign_in.proxy.trusted",
+                "must list the proxy's own addresses, since whoever is listed can claim to be anyone",
+            );
             for (key, name) in
                 [("user_header", Some(&proxy.user_header)), ("groups_header", proxy.groups_header.as_ref())]
             {
@@ -190,6 +223,12 @@ mod tests {
             "[sign_in.proxy]\ntrusted = ['127.0.0.1', '10.0.0.0/8']\nuser_header = 'X Bad:'",
             "\n[sign_in]\nsession_length = '0s'",
             "\n[alerts]\nerror_percent = 250",
+            "[[queue]]\ncounts_only = true\nname = 'arn:aws:sqs:eu-west-1:000000000000:vault'",
+            "[[account]]\nname = 'a'\nqueues = ['a*, b*']",
+            "[[account]]\nname = 'a'\nregion = 'EU (Ireland)'",
+            "[[account]]\nname = 'a'\nrole_arn = 'nixie'",
+            "[[account]]\nname = 'a'\nexternal_id = 'x'",
+            "[sign_in.proxy]\nuser_header = 'X-User'\ntrusted = ['0.0.0.0/0']",
         ] {
             let message = load(text, &[]).err().unwrap().message;
             assert!(message.contains("line 3: ") && !message.contains('\n'), "{text}: {message}");
@@ -217,6 +256,7 @@ mod tests {
         let config = load("\u{feff}keep_archive = \"1d\"\r\n", &variables).unwrap();
         assert!(config.sign_in.tokens);
         assert_eq!((config.keep_archive, config.grant[0].to.as_str()), (2 * DAY, "group:sre"));
+        assert!(load("sign_in.proxy.user_header = 'X-User'", &[("NIXIE__SIGN_IN__PROXY__TRUSTED", "['::1']")]).is_ok());
         assert!(load("", &[("NIXIE__READONLY", "true")]).err().unwrap().message.contains("readonly"));
     }
 }
