@@ -1,6 +1,9 @@
 //! One SQLite file, opened and migrated on first use, behind a small pool.
 
 use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     str::FromStr,
     sync::Arc,
@@ -28,6 +31,16 @@ struct Pool {
     idle: Mutex<Vec<Connection>>,
 }
 
+/// SQLite gives its log the file's mode. A file that exists is not opened, since closing it would drop SQLite's locks.
+fn make_private(path: &Path) -> io::Result<()> {
+    match File::options().write(true).create_new(true).mode(0o600).open(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            fs::set_permissions(path, Permissions::from_mode(0o600))
+        }
+        created => created.map(drop),
+    }
+}
+
 impl Db {
     pub fn new(path: PathBuf, synchronous: &'static str, migrations: &'static [&'static str]) -> Self {
         Self(Arc::new(Pool { path, synchronous, migrations, migrated: Mutex::new(false), idle: Mutex::default() }))
@@ -44,6 +57,9 @@ impl Db {
             .then(|| super::locks::wait_for(&path.with_extension("lock")))
             .transpose()
             .map_err(|e| unusable(path, e))?;
+        if !*migrated {
+            make_private(path).map_err(|error| unusable(path, error))?;
+        }
         let open = || {
             let mut db = Connection::open(path)?;
             db.busy_timeout(Duration::from_secs(60))?;

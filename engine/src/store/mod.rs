@@ -7,6 +7,7 @@ mod upkeep;
 
 use std::{
     fs,
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
@@ -28,16 +29,14 @@ pub(crate) fn unusable(path: &Path, error: impl std::fmt::Display) -> Error {
     ErrorKind::Store.error(format!("Could not use {}: {error}.", path.display()), remedy)
 }
 
-fn make_private(dir: &Path) -> std::io::Result<()> {
-    fs::create_dir_all(dir)?;
-    #[cfg(unix)]
-    fs::set_permissions(dir, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    Ok(())
-}
-
 impl Store {
     pub fn open(dir: &Path) -> Result<Self> {
-        make_private(dir).and_then(|()| make_private(&dir.join("locks"))).map_err(|error| unusable(dir, error))?;
+        // A directory that exists may be shared, so it keeps its mode. The files are private by themselves.
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(dir.join("locks"))
+            .map_err(|error| unusable(dir, error))?;
         let store = Self {
             dir: dir.into(),
             durable: Db::new(dir.join("nixie.db"), "FULL", &[include_str!("migrations/durable-1.sql")]),

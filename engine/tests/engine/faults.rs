@@ -65,6 +65,15 @@ fn the_store_is_private_and_a_newer_one_is_refused() {
     let data = dir.path().join("data");
     drop(Engine::open(Config::default(), &data, None).unwrap());
     assert_eq!(data.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    let shared = dir.path().join("shared");
+    std::fs::create_dir(&shared).unwrap();
+    std::fs::set_permissions(&shared, PermissionsExt::from_mode(0o1777)).unwrap();
+    let _open = Engine::open(Config::default(), &shared, None).unwrap();
+    assert_eq!(
+        ["", "nixie.db", "nixie.db-wal"]
+            .map(|file| shared.join(file).metadata().unwrap().permissions().mode() & 0o7777),
+        [0o1777, 0o600, 0o600]
+    );
     rusqlite::Connection::open(data.join("nixie.db")).unwrap().pragma_update(None, "user_version", 999).unwrap();
     assert!(Engine::open(Config::default(), &data, None).err().unwrap().message.contains("newer version"));
 }
