@@ -27,7 +27,7 @@ async function redrive(api) {
   await fetch(`${api}/queues/orders-dlq/scans`, { method: "POST" });
   const body = JSON.stringify({ kind: "redrive", queue: "orders-dlq", selection: "all", rate: "max" });
   const { job } = await (await fetch(`${api}/jobs?confirm=true`, { method: "POST", headers: { "content-type": "application/json" }, body })).json();
-  if (job) await until(async () => (await sleep(500), !(await (await fetch(`${api}/jobs/${job}`)).text()).includes('"state":"running"')), 300);
+  if (job) await until(async () => (await sleep(500), !(await (await fetch(`${api}/jobs/${job}`)).text()).includes('"state":"running"')));
 }
 
 /** @param {import("./measure.js").Sandbox} sandbox */

@@ -69,7 +69,7 @@ export function account(endpoint) {
  * @returns {Promise<NonNullable<T>>}
  */
 export async function until(check) {
-  const seconds = 240;
+  const seconds = 300;
   for (const deadline = Date.now() + seconds * 1000; Date.now() < deadline; await sleep(25)) {
     const result = await Promise.resolve().then(check).catch(() => null);
     if (result) return result;

@@ -5,6 +5,18 @@ use rusqlite::params;
 
 use crate::{Engine, clock};
 
+fn read_entry(row: &rusqlite::Row) -> rusqlite::Result<AuditEntry> {
+    Ok(AuditEntry {
+        at: model::time(row.get(0)?),
+        actor: row.get(1)?,
+        action: row.get(2)?,
+        account: row.get(3)?,
+        queue: row.get(4)?,
+        job: row.get::<_, Option<i64>>(5)?.map(JobId),
+        result: row.get(6)?,
+    })
+}
+
 impl Engine {
     /// `result` goes to Nixie's own log too, so it must hold nothing from a payload.
     pub(crate) async fn audit(
@@ -16,13 +28,32 @@ impl Engine {
         result: &str,
     ) -> Result<()> {
         let job = job.map(|job| job.0);
-        tracing::info!(target: "nixie::audit", actor, action, account, queue, job, result);
         let [actor, action, account, queue, result] = [actor, action, account, queue, result].map(String::from);
         let insert = "INSERT INTO audit (at, actor, action, account, queue, job, result) VALUES (?, ?, ?, ?, ?, ?, ?)";
         let at = clock::millis();
         self.store
             .durable
             .run(move |db| db.execute(insert, params![at, actor, action, account, queue, job, result]).map(drop))
+            .await
+    }
+
+    /// Logs the entries that no server has logged yet, so that what commands do is shipped too.
+    pub async fn log_audit_trail(&self) -> Result<()> {
+        let select =
+            "SELECT at, actor, action, account, queue, job, result, id FROM audit WHERE NOT logged ORDER BY id";
+        self.store
+            .durable
+            .run(move |db| {
+                let (mut select, mut last) = (db.prepare_cached(select)?, None);
+                for row in select.query_map([], |row| Ok((read_entry(row)?, row.get::<_, i64>(7)?)))? {
+                    let (AuditEntry { at, actor, action, account, queue, job, result }, id) = row?;
+                    let (at, job) = (at.to_rfc3339(), job.map(|job| job.0));
+                    tracing::info!(target: "nixie::audit", at, actor, action, account, queue, job, result);
+                    last = Some(id);
+                }
+                let mark = "UPDATE audit SET logged = 1 WHERE NOT logged AND id <= ?";
+                last.map(|id| db.execute(mark, [id])).transpose().map(drop)
+            })
             .await
     }
 
@@ -40,17 +71,7 @@ impl Engine {
             .run(move |db| {
                 let mut select =
                     db.prepare("SELECT at, actor, action, account, queue, job, result FROM audit ORDER BY id DESC")?;
-                let entries = select.query_map([], |row| {
-                    Ok(AuditEntry {
-                        at: model::time(row.get(0)?),
-                        actor: row.get(1)?,
-                        action: row.get(2)?,
-                        account: row.get(3)?,
-                        queue: row.get(4)?,
-                        job: row.get::<_, Option<i64>>(5)?.map(JobId),
-                        result: row.get(6)?,
-                    })
-                })?;
+                let entries = select.query_map([], read_entry)?;
                 let wanted = |e: &AuditEntry| {
                     let text =
                         format!("{} {} {} {} {}", e.actor, e.action, e.account, e.queue, e.result).to_lowercase();

@@ -83,13 +83,21 @@ impl Engine {
         &self.store.dir
     }
 
-    /// Stops scans and jobs, and returns once they have released what they hold. False if there were none.
-    pub async fn stop(&self) -> bool {
-        let had_any = !self.holders.is_empty();
+    /// For what people type, which may quote a payload.
+    pub fn masked(&self, text: &str) -> String {
+        self.masks.text(text).into()
+    }
+
+    /// Stops scans and jobs, and returns once they have released what they hold.
+    pub async fn stop(&self) {
         self.stopping.cancel();
         self.holders.close();
         self.holders.wait().await;
-        had_any
+    }
+
+    /// None if the engine is stopped first.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.stopping.run_until_cancelled(work).await.filter(|_| !self.stopping.is_cancelled())
     }
 }
 

@@ -53,6 +53,9 @@ pub struct Message {
     /// The ARN of the queue that dead-lettered it.
     pub source: Option<String>,
     pub deduplication_id: Option<String>,
+    /// Rises within a FIFO group.
+    #[serde(skip)]
+    pub sequence: Option<u128>,
     /// Set when configured masks hid part of it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub masked: bool,

@@ -43,6 +43,16 @@ impl Kind {
         )
     }
 
+    /// None for a kind that can work from more than one.
+    pub fn only_place(self) -> Option<Place> {
+        match self {
+            Self::Redrive | Self::Delete | Self::Copy | Self::Erase => None,
+            Self::Restore => Some(Place::Archive),
+            Self::PutBack => Some(Place::Custody),
+            _ => Some(Place::Queue),
+        }
+    }
+
     /// Whether it has a result for each message.
     pub fn has_items(self) -> bool {
         !matches!(self, Self::Purge | Self::MoveTask | Self::Trigger)
@@ -154,13 +164,12 @@ pub enum TriggerChange {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 pub struct Request {
-    #[schema(required)]
     pub kind: Kind,
     pub account: Option<String>,
-    #[schema(required)]
     pub queue: String,
+    #[serde(default)]
     pub from: Place,
     pub selection: Option<Selection>,
     /// A queue's name, URL or ARN, or a function's ARN.
@@ -169,6 +178,7 @@ pub struct Request {
     pub group: Option<String>,
     /// In seconds.
     pub delay: Option<i32>,
+    #[serde(default)]
     pub edits: Vec<Edit>,
     /// Messages a second, or `max`.
     #[schema(value_type = Option<String>, pattern = "^([1-9][0-9]{0,8}|max)$")]
@@ -177,15 +187,19 @@ pub struct Request {
     #[schema(maximum = 1000)]
     pub try_first: Option<u32>,
     /// Go on unasked once the whole sample is seen to be processed.
+    #[serde(default)]
     pub auto_continue: bool,
     /// Wait while the destination has more than this many messages.
-    #[schema(maximum = 1000000000)]
+    #[schema(format = Int64, maximum = 4294967295u32)]
     pub max_backlog: Option<u32>,
     /// Do not pause when messages come back.
+    #[serde(default)]
     pub ignore_returns: bool,
     /// Confirms receiving from a queue that has a consumer or a redrive policy.
+    #[serde(default)]
     pub live: bool,
     /// Nobody will read the preview, so choose messages during the job's own sweep where that is safe.
+    #[serde(default)]
     pub one_pass: bool,
     /// Which of the queue's triggers, when it has several.
     pub function: Option<String>,
@@ -225,6 +239,6 @@ pub struct Confirmation {
     /// Redrive the preview's sample first. Defaults to whether the request asked for one.
     pub try_first: Option<bool>,
     pub auto_continue: bool,
-    #[schema(maximum = 1000000000)]
+    #[schema(format = Int64, maximum = 4294967295u32)]
     pub max_backlog: Option<u32>,
 }

@@ -145,6 +145,7 @@ pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
     Ok(page.render(&format!("Job {}", job.id), Refresh::busy_if(waiting), || {
         let tabs = [("Every message", ""), ("Those that need a look", "1")].map(|(label, value)| (label.into(), page.with(&[("troubled", value), ("page", "")]), troubled != value.is_empty()));
         let status = job.status.clone().or_else(|| match job.state {
+            JobState::Interrupted if !job.can_resume() => Some("It stopped before Nixie saw the result. The queue's page shows how things stand.".into()),
             JobState::Interrupted => Some("It stopped before the end. No message is lost, and resuming goes on from where it was.".into()),
             JobState::Trying => Some("The sample is sent. Nixie is watching the consumer's logs and the DLQ for it.".into()),
             JobState::Finished if job.preview.partial => Some("The messages were chosen from a partial scan, so more may match.".into()),

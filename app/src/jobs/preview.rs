@@ -84,7 +84,7 @@ pub async fn page(page: &Page, job: &Job) -> Reply {
         };
         let chosen = match &job.request.selection {
             Some(Selection::All) => ui::text("All of them"),
-            Some(Selection::Where(query)) if reads => Some(view! { "Those that match " <code>{query.clone()}</code> }.into_any()),
+            Some(Selection::Where(query)) if reads => Some(view! { "Those that match " <code>{page.engine().masked(query)}</code> }.into_any()),
             Some(Selection::Ids(ids)) => ui::text(format!("{} by id", words::count(ids.len()))),
             _ => None,
         };

@@ -102,6 +102,10 @@ impl Account {
             && self.config.tags.iter().all(|(key, value)| queue.tags.get(key) == Some(value))
     }
 
+    pub fn has_filters(&self) -> bool {
+        !self.config.queues.is_empty() || !self.config.tags.is_empty()
+    }
+
     fn includes_name(&self, name: &str) -> bool {
         self.config.queues.is_empty() || self.config.queues.iter().any(|pattern| config::matches(pattern, name))
     }

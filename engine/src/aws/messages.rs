@@ -80,6 +80,7 @@ fn from_sqs(message: sqs::Message) -> Option<(Message, String)> {
         receives: take(System::ApproximateReceiveCount).and_then(|n| n.parse().ok()).unwrap_or(0),
         source: take(System::DeadLetterQueueSourceArn),
         deduplication_id: take(System::MessageDeduplicationId),
+        sequence: take(System::SequenceNumber).and_then(|number| number.parse().ok()),
         masked: false,
     };
     Some((received, message.receipt_handle?))

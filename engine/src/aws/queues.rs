@@ -111,14 +111,16 @@ impl Aws {
             .map(drop)
     }
 
-    pub async fn start_move_task(&self, queue: &Queue, to: Option<String>, rate: Option<i32>) -> Result<()> {
+    /// Returns the task's handle.
+    pub async fn start_move_task(
+        &self,
+        queue: &Queue,
+        to: Option<String>,
+        rate: Option<i32>,
+    ) -> Result<Option<String>> {
         let request = self.sqs_once.start_message_move_task().source_arn(&queue.arn).set_destination_arn(to);
-        self.note(
-            "sqs:StartMessageMoveTask",
-            &queue.name,
-            request.set_max_number_of_messages_per_second(rate).send().boxed().await,
-        )
-        .map(drop)
+        let answer = request.set_max_number_of_messages_per_second(rate).send().boxed().await;
+        Ok(self.note("sqs:StartMessageMoveTask", &queue.name, answer)?.task_handle)
     }
 
     /// Newest first.

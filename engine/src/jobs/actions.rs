@@ -1,11 +1,9 @@
-//! Jobs that are one step, with no sweep: purge, an SQS move task, and a change to a trigger.
+//! Jobs that are one step, with no sweep: a purge, a change to a trigger, and the start of a move task or an erase.
 
 use std::time::Duration;
 
 use itertools::Itertools;
-use model::{
-    Actor, Address, ErrorKind, Job, JobState, Kind, MoveTask, Request, Result, Role, Trigger, TriggerChange, words,
-};
+use model::{ErrorKind, Job, JobState, Kind, Request, Result, Trigger, TriggerChange, words};
 use rusqlite::params;
 
 use super::{Draft, control::Ending};
@@ -47,15 +45,6 @@ fn earlier_value(trigger: &Trigger) -> String {
 }
 
 impl Engine {
-    async fn refuse_if_unsettled(&self, cleared: &Cleared) -> Result<()> {
-        self.unsettled_jobs(&cleared.key).await?.first().map_or(Ok(()), |job| {
-            let message = format!(
-                "Job {job} has not yet deleted messages that it sent or took, and a move task could send them twice."
-            );
-            Err(ErrorKind::Conflict.error(message, format!("Resume job {job} first.")))
-        })
-    }
-
     pub(super) async fn preview_action(&self, draft: &mut Draft) -> Result<()> {
         let (queue, preview) = (draft.cleared.queue.clone(), &mut draft.preview);
         preview.count = queue.depth.total();
@@ -107,53 +96,6 @@ impl Engine {
         Ok(Ending { status: Some(status), ..JobState::Finished.into() })
     }
 
-    async fn run_move_task(&self, job: &Job, cleared: &Cleared) -> Result<Ending> {
-        let (aws, queue, id) = (cleared.account.aws().await?, &cleared.queue, job.id);
-        // A task skips what is in flight, so no sweep may be holding messages, not even one that was killed.
-        let Some(locks) = self.sole_use(id, cleared).await? else { return Ok(self.given_up()) };
-        if !self.wait_out(id, &locks[1], "messages that an interrupted sweep still hides").await? {
-            return Ok(self.given_up());
-        }
-        self.refuse_if_unsettled(cleared).await?;
-        aws.start_move_task(queue, job.request.to.clone(), job.rate.0.map(|rate| rate.get().min(500) as i32)).await?;
-        self.discard_scans(&cleared.key).await?;
-        loop {
-            let task = aws.move_tasks(queue).await?.into_iter().next().unwrap_or_default();
-            let status = format!(
-                "SQS has moved about {} of {}.",
-                words::count(task.moved),
-                words::count(task.total.unwrap_or(job.preview.count))
-            );
-            let ending = match task.status.as_str() {
-                "COMPLETED" => {
-                    Ending { complete: task.total.map(|total| task.moved >= total), ..JobState::Finished.into() }
-                }
-                "CANCELLED" => JobState::Cancelled.into(),
-                "FAILED" => ErrorKind::Refused
-                    .error(
-                        format!("The move task failed: {}.", task.failure.unwrap_or_default()),
-                        "Name a destination, or use Nixie's own redrive.",
-                    )
-                    .into(),
-                _ if self.stopping.is_cancelled() => ErrorKind::Unanswered
-                    .error(
-                        "Nixie stopped watching. SQS goes on with the task.",
-                        "The queue's page shows it, as does `nixie move-task QUEUE --list`.",
-                    )
-                    .into(),
-                _ => {
-                    if let (Some(handle), true) = (&task.handle, self.load_job(id).await?.cancelling) {
-                        aws.cancel_move_task(queue, handle).await?;
-                    }
-                    self.set_status(id, Some(status)).await?;
-                    tokio::time::sleep(Duration::from_secs(1)).await;
-                    continue;
-                }
-            };
-            return Ok(Ending { status: Some(status), ..ending });
-        }
-    }
-
     pub(super) async fn set_status(&self, id: model::JobId, status: Option<String>) -> Result<()> {
         self.store
             .durable
@@ -166,37 +108,5 @@ impl Engine {
         while !self.load_job(id).await.is_ok_and(|job| job.cancelling) {
             tokio::time::sleep(Duration::from_millis(250)).await;
         }
-    }
-
-    /// The queue's ten latest move tasks, whoever started them, newest first.
-    pub async fn move_tasks(&self, actor: &Actor, queue: &Address) -> Result<Vec<MoveTask>> {
-        let cleared = self.clear(actor, Role::Viewer, queue).await?;
-        cleared.account.aws().await?.move_tasks(&cleared.queue).await
-    }
-
-    /// For a page, which must not wait: empty while they are being read, or if they cannot be.
-    pub(crate) async fn known_move_tasks(&self, cleared: &Cleared) -> Vec<MoveTask> {
-        let (account, queue) = (cleared.account.clone(), cleared.queue.clone());
-        let read = async move { account.aws().await.ok()?.move_tasks(&queue).await.ok() };
-        self.watch
-            .move_tasks
-            .get(cleared.key.clone(), Duration::from_secs(10), Duration::ZERO, read)
-            .await
-            .flatten()
-            .unwrap_or_default()
-    }
-
-    /// Cancels the queue's running move task, and says whether there was one. Messages already moved stay moved.
-    pub async fn cancel_move_task(&self, actor: &Actor, queue: &Address) -> Result<bool> {
-        let cleared = self.clear(actor, Role::Operator, queue).await?;
-        let aws = cleared.account.aws().await?;
-        let running = aws.move_tasks(&cleared.queue).await?.into_iter().find_map(|task| task.handle);
-        if let Some(handle) = &running {
-            aws.cancel_move_task(&cleared.queue, handle).await?;
-            self.audit(&actor.name, "cancel", (cleared.account.name(), &cleared.queue.name), None, "a move task")
-                .await?;
-        }
-        self.watch.move_tasks.clear();
-        Ok(running.is_some())
     }
 }

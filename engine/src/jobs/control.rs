@@ -163,10 +163,11 @@ impl Engine {
         let Some(lock) = self.claim(id).await? else { return self.load_job(id).await };
         let (engine, author, now) = (self.clone(), actor.name.clone(), clock::millis());
         let started = self.store.durable.write(move |db| {
+            // A change to a trigger may have been undone since, and does no harm twice.
             let twins = "SELECT other.id, other.state FROM jobs AS other, jobs AS own WHERE own.id = ?1 AND other.queue_key = own.queue_key AND other.fingerprint = own.fingerprint
                 AND (other.preview ->> 'drains' OR own.preview ->> 'drains' OR NOT EXISTS (
                     SELECT message_id FROM items WHERE job = own.id EXCEPT SELECT message_id FROM items WHERE job = other.id))
-                AND (other.state = 'running' OR (other.state IN ('finished', 'trying') AND other.ended_at > own.created_at)) ORDER BY other.id DESC";
+                AND (other.state = 'running' OR (other.state IN ('finished', 'trying') AND other.ended_at > own.created_at AND own.kind != 'trigger')) ORDER BY other.id DESC";
             let twin = db.query_row(twins, [id.0], |row| Ok((JobId(row.get(0)?), row.get::<_, String>(1)?))).optional()?;
             if let Some((twin, _)) = twin.filter(|(twin, state)| state != "running" || (*twin != id && engine.store.is_locked(&lock_name(*twin)))) {
                 return Ok(Err(twin));
@@ -201,7 +202,11 @@ impl Engine {
         request.rate = changes.rate.or(request.rate);
         request.reason = self.checked_reason(changes.reason)?.or(request.reason);
         // A sample that was cut short, or could not be sent, is still a sample. One that went out gives way to the rest.
-        if matches!(job.state, JobState::Trying | JobState::Paused) && job.counts.done > 0 {
+        let went_out = match job.state {
+            JobState::Trying | JobState::Paused => job.counts.done > 0,
+            state => state == JobState::Cancelled && job.counts.done >= job.preview.sample,
+        };
+        if went_out {
             request.try_first = None;
         }
         self.store.durable.write(move |db| {
@@ -285,7 +290,7 @@ impl Engine {
             ),
             JobState::Trying | JobState::Paused | JobState::Interrupted => {
                 if job.kind == Kind::MoveTask {
-                    self.cancel_move_task(actor, &job.address()).await?;
+                    self.cancel_own_move_task(&job).await?;
                 }
                 if let Some(_lock) = self.claim(id).await? {
                     self.record_ending(&job, &actor.name, JobState::Cancelled.into()).await?;
@@ -318,12 +323,14 @@ impl Engine {
         self.load_job(id).await
     }
 
-    /// Waits until the job is not running, showing `progress` each look at it.
+    /// Waits until the job is not running, showing `progress` each look at it. Stopping the engine ends the wait
+    /// for a job that another process runs.
     pub async fn wait(&self, actor: &Actor, id: JobId, mut progress: impl FnMut(&Job)) -> Result<Job> {
         let mut pause = Duration::from_millis(20);
         loop {
+            let has_stopped = self.stopping.is_cancelled() && self.holders.is_empty();
             let job = self.job(actor, id).await?;
-            if job.state != JobState::Running {
+            if job.state != JobState::Running || has_stopped {
                 return Ok(job);
             }
             progress(&job);

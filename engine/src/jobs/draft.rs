@@ -1,6 +1,8 @@
 //! A request that has been checked and authorized, on its way to becoming a job.
 
-use model::{Actor, JobId, Kind, Place, Preview, Rate, Request, Result, Role, Route, words};
+use std::collections::HashSet;
+
+use model::{Actor, JobId, Kind, Place, Preview, Rate, Request, Result, Role, Route, Selection, words};
 use rusqlite::{Connection, params};
 
 use super::{
@@ -90,13 +92,8 @@ impl Draft {
 impl Engine {
     /// Checks a request, and settles its queue, destination and defaults.
     pub(crate) async fn draft(&self, actor: &Actor, mut request: Request) -> Result<Draft> {
-        request.from = match request.kind {
-            Kind::Restore => Place::Archive,
-            Kind::PutBack => Place::Custody,
-            Kind::Redrive | Kind::Delete | Kind::Copy | Kind::Erase => request.from,
-            _ => Place::Queue,
-        };
         self.check_request(&request)?;
+        request.from = request.kind.only_place().unwrap_or(request.from);
         request.reason = self.checked_reason(request.reason)?;
         let cleared = self.clear_fresh(actor, Role::Operator, &request.address()).await?;
         let mut warnings = Vec::from_iter(cleared.hazard().filter(|_| request.sweeps()));
@@ -104,6 +101,9 @@ impl Engine {
             if !is_function(to) {
                 self.authorize(actor, Role::Operator, cleared.account.name(), model::short_name(to))?;
                 *to = cleared.account.describe(to).await?.arn;
+                if cleared.account.has_filters() && same_account(to, &cleared.queue.arn) {
+                    cleared.account.queue(to, false).await?;
+                }
             }
             self.authorize_destination(actor, cleared.account.name(), &cleared.key, to).await?;
             if !same_account(to, &cleared.queue.arn) {
@@ -137,6 +137,11 @@ impl Engine {
                 )),
                 kept => notes.push(format!("This leaves out the {} in custody.", words::messages(kept))),
             }
+        }
+        if fifo && request.kind == Kind::Take && request.selection != Some(Selection::All) {
+            warnings.push(
+                "This can split a group. A redrive from custody would then overtake what stays in the queue.".into(),
+            );
         }
         if fifo && queued > 0 && matches!(request.kind, Kind::Restore | Kind::PutBack) {
             let remedy = match request.kind {
@@ -175,10 +180,15 @@ impl Engine {
         if !self.may(actor, Role::Operator, account, "*") {
             own.ensure_links().await?;
         }
-        let links = own.snapshot().links(name);
-        let replays = !links.failing_functions.is_empty() || !links.failing_subscriptions.is_empty();
-        let mut reached = links.sources.iter().map(String::as_str).chain(replays.then_some("*"));
-        reached.try_for_each(|queue| self.authorize(actor, Role::Operator, account, queue))
+        // A source may itself be a DLQ.
+        let (snapshot, mut met, mut dlqs) = (own.snapshot(), HashSet::new(), vec![name.to_owned()]);
+        while let Some(links) = dlqs.pop().map(|dlq| snapshot.links(&dlq)) {
+            let replays = !links.failing_functions.is_empty() || !links.failing_subscriptions.is_empty();
+            let mut reached = links.sources.iter().map(String::as_str).chain(replays.then_some("*"));
+            reached.try_for_each(|queue| self.authorize(actor, Role::Operator, account, queue))?;
+            dlqs.extend(links.sources.iter().filter(|source| met.insert(source.to_string())).cloned());
+        }
+        Ok(())
     }
 
     fn notes(&self, request: &Request) -> Vec<String> {
@@ -204,6 +214,7 @@ mod tests {
     fn a_destination_takes_the_role_wherever_it_may_lead_even_before_the_account_is_read() {
         sandbox::in_virtual_time(async {
             let (sandbox, dir) = (sandbox::Sandbox::new(1), tempfile::tempdir().unwrap());
+            sandbox.world().create_pair("orders-dlq", "orders-last-dlq", 5);
             sandbox.world().create_pair("payments", "orders-dlq", 5);
             sandbox.world().create_queue("orders", &[]);
             let engine = Engine::open(Default::default(), dir.path(), Some(sandbox.sdk_config())).unwrap();
@@ -211,6 +222,7 @@ mod tests {
             actor.grants[0].queues = "orders*".into();
             for (to, lacking) in [
                 (sandbox::queue_arn("orders-dlq"), Some("payments")),
+                (sandbox::queue_arn("orders-last-dlq"), Some("payments")),
                 ("arn:aws:sqs:eu-west-1:111111111111:orders".into(), Some("every queue in every account")),
                 (sandbox::function_arn("charge"), Some("every queue")),
                 (own.clone(), None),

@@ -1,6 +1,6 @@
 //! Erasing payloads from the store for good.
 
-use model::{Job, JobState, Result};
+use model::{Job, JobState, Place, Result};
 use rusqlite::{Connection, params};
 
 use super::control::Ending;
@@ -23,11 +23,17 @@ impl Engine {
     pub(super) async fn erase(&self, job: &Job, cleared: &Cleared) -> Result<Ending> {
         // A running job reads ahead, and would send what is erased under it.
         let Some(_locks) = self.sole_use(job.id, cleared).await? else { return Ok(self.given_up()) };
-        let (id, key, now) = (job.id.0, cleared.key.clone(), clock::millis());
+        let (id, key, now, from) = (job.id.0, cleared.key.clone(), clock::millis(), job.request.from);
         self.store.durable.write(move |db| {
             let gone = "UPDATE items AS own SET state = 'not_found' WHERE job = ? AND state = 'waiting' AND NOT EXISTS (
                 SELECT 1 FROM items WHERE job = own.origin_job AND seq = own.origin_seq AND place IS NOT NULL)";
             db.execute(gone, [id])?;
+            // Custody may be a message's only home, so it is cleared only by someone who names it.
+            let spare = "UPDATE items SET state = 'failed', detail = 'It is in custody too. Erase it from there, which also clears the archive.'
+                WHERE job = ?2 AND state = 'waiting' AND message_id IN (SELECT message_id FROM jobs JOIN items ON job = id WHERE queue_key = ?1 AND place = 'custody')";
+            if from == Place::Archive {
+                db.execute(spare, params![key, id])?;
+            }
             db.execute("UPDATE items SET state = 'done', at = ? WHERE job = ? AND state = 'waiting'", [now, id])?;
             // Other jobs on the queue may have a copy of the same message, an edit to it, or an error that quotes it.
             let same = "job IN (SELECT id FROM jobs WHERE queue_key = ?1) AND message_id IN (SELECT message_id FROM items WHERE job = ?2 AND state = 'done')";

@@ -144,6 +144,13 @@ impl Engine {
         Ok(all.into_iter().filter(|(_, prior)| prior.job != job).collect())
     }
 
+    /// The job that deleted each of the queue's messages that someone chose to be rid of.
+    pub(super) async fn deleters(&self, key: &str) -> Result<HashMap<u128, JobId>> {
+        let select =
+            format!("SELECT message_id, job {OF_QUEUE} AND kind = 'delete' AND items.state IN ('removing', 'done')");
+        self.journal_rows(select, key, 0, |row| Ok((hash(row.get_ref(0)?.as_str()?), JobId(row.get(1)?)))).await
+    }
+
     /// The jobs that may have left a message both in the queue and at its destination or in custody.
     pub(super) async fn unsettled_jobs(&self, key: &str) -> Result<Vec<i64>> {
         let select = format!(

@@ -8,6 +8,7 @@ mod erase;
 mod filter;
 mod follow;
 mod history;
+mod move_tasks;
 mod preview;
 mod records;
 mod request;

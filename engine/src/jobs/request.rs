@@ -60,10 +60,10 @@ impl Engine {
     }
 
     /// A reason is shown to viewers and logged, so masks apply to it.
-    pub(super) fn checked_reason(&self, reason: Option<String>) -> Result<Option<String>> {
+    pub(crate) fn checked_reason(&self, reason: Option<String>) -> Result<Option<String>> {
         match reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty()) {
             Some(reason) if reason.len() > 1000 => Err(invalid("A reason takes up to 1,000 bytes.", "Shorten it.")),
-            reason => Ok(reason.map(|reason| self.masks.text(reason).into())),
+            reason => Ok(reason.map(|reason| self.masked(reason))),
         }
     }
 
@@ -78,6 +78,11 @@ impl Engine {
             selection => selection.iter().try_for_each(Self::check_selection)?,
         }
         let flaw = match () {
+            _ if request.selection.is_some() && !kind.selects() => "This kind of job takes no selection of messages.",
+            _ if request.from != Place::Queue && kind.only_place().is_some_and(|place| place != request.from) => {
+                "This kind of job cannot work from there."
+            }
+            _ if request.trigger.is_some() && kind != Kind::Trigger => "This kind of job changes no trigger.",
             _ if kind == Kind::Erase && request.from == Place::Queue => {
                 "Only the archive and custody can be erased from; delete the messages first."
             }

@@ -160,7 +160,10 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
             preview.warnings.extend(about_unread(&cleared.queue, to, &links));
         }
     }
-    preview.warnings.extend(about_history(view, chosen, request));
+    if request.kind == Kind::Redrive {
+        let (view, chosen) = (view.clone(), chosen.to_vec());
+        preview.warnings.extend(crate::blocking(move || about_history(&view, &chosen)).await?);
+    }
     Ok(())
 }
 
@@ -174,12 +177,14 @@ pub(super) async fn destinations(cleared: &Cleared, arns: Vec<String>) -> HashMa
     described.into_iter().map(|(queue, arn)| (arn, queue)).collect()
 }
 
-fn about_history(view: &View, chosen: &[usize], request: &Request) -> Vec<String> {
+/// Blocks.
+fn about_history(view: &View, chosen: &[usize]) -> Result<Vec<String>> {
     let count = |test: &dyn Fn(usize) -> bool| chosen.iter().filter(|at| test(**at)).count();
     let mut overtaken = 0;
-    if view.cleared.queue.is_fifo() {
+    if view.cleared.queue.is_fifo() && (chosen.len() as u64) < view.standing.remaining {
         let (is_chosen, mut later_chosen): (HashSet<_>, _) = (chosen.iter().collect(), HashSet::new());
-        for (at, row) in view.rows().iter().enumerate().rev().filter(|(at, _)| !view.standing.gone[*at]) {
+        for at in view.in_group_order(view.present().collect())?.into_iter().rev() {
+            let row = &view.rows()[at];
             if is_chosen.contains(&at) {
                 later_chosen.insert(&row.lane);
             } else {
@@ -199,6 +204,6 @@ fn about_history(view: &View, chosen: &[usize], request: &Request) -> Vec<String
         ),
         (overtaken, "earlier in the same groups will stay behind, and be overtaken."),
     ];
-    let relevant = counts.into_iter().filter(|(count, _)| *count > 0 && request.kind == Kind::Redrive);
-    relevant.map(|(count, warning)| format!("{} {warning}", messages(count))).collect()
+    let relevant = counts.into_iter().filter(|(count, _)| *count > 0);
+    Ok(relevant.map(|(count, warning)| format!("{} {warning}", messages(count))).collect())
 }

@@ -26,6 +26,8 @@ struct Meta<'a> {
     trace: Cow<'a, Option<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     deduplication: Cow<'a, Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sequence: Option<u128>,
 }
 
 pub fn insert(db: &Connection, id: Option<i64>, message: &Message) -> rusqlite::Result<i64> {
@@ -39,6 +41,7 @@ pub fn insert(db: &Connection, id: Option<i64>, message: &Message) -> rusqlite::
         group: Cow::Borrowed(&message.group),
         trace: Cow::Borrowed(&message.trace_header),
         deduplication: Cow::Borrowed(&message.deduplication_id),
+        sequence: message.sequence,
     };
     db.prepare_cached("INSERT INTO copies (id, meta, body) VALUES (?, ?, ?)")?.insert(params![
         id,
@@ -69,6 +72,7 @@ impl<'a> Stored<'a> {
             receives: meta.receives,
             source: meta.source.into_owned(),
             deduplication_id: meta.deduplication.into_owned(),
+            sequence: meta.sequence,
             masked: false,
         })
     }

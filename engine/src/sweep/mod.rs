@@ -10,12 +10,18 @@ use std::{
 };
 
 pub(crate) use holds::{COUNTERS_SETTLE, Deletion, Holds, LEASE, retry_pauses};
-use model::{Coverage, Depth, Error, ErrorKind, Message, Result, words};
+use model::{Coverage, Depth, Error, ErrorKind, Message, Queue, Result, words};
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Engine, access::Cleared, aws::Pace, clock, store::Lock};
+use crate::{
+    Engine,
+    access::Cleared,
+    aws::{Aws, Pace},
+    clock,
+    store::Lock,
+};
 
 /// Concurrent polls: to begin with, before the messages' size is known; at the least; at the most.
 const FIRST_POLLS: usize = 8;
@@ -142,13 +148,28 @@ async fn poll(holds: Arc<Holds>, pace: Arc<Pace>, takes_all: bool) -> Result<Pol
     Ok(Poll { fresh: holds.take(received, asked_at), received: count })
 }
 
+/// A move task skips what is hidden, and may end early over it. Not every policy or emulator can say if one runs.
+async fn refuse_during_move_task(aws: &Aws, queue: &Queue) -> Result<()> {
+    match tokio::time::timeout(Duration::from_secs(2), aws.move_tasks(queue)).await {
+        Ok(Ok(tasks)) if tasks.iter().any(|task| task.status == "RUNNING") => Err(ErrorKind::Conflict.error(
+            format!("An SQS move task is emptying {}, and reading the queue would hide messages from it.", queue.name),
+            "Wait for it to end, or cancel it on the queue's page or with `nixie move-task QUEUE --cancel`.",
+        )),
+        _ => Ok(()),
+    }
+}
+
 impl Sweep {
     /// `lock` is the queue's, from [`Engine::wait_for_lock`].
     pub async fn begin(cleared: &Cleared, lock: Lock) -> Result<Self> {
-        let (aws, mut queue) = (cleared.account.aws().await?, cleared.queue.clone());
-        if queue.read_at.is_none_or(|at| (clock::now() - at).num_milliseconds() > 250) {
-            queue = Arc::new(aws.describe(&queue.url).await?);
-        }
+        let (aws, known) = (cleared.account.aws().await?, &cleared.queue);
+        let queue = async {
+            match known.read_at.filter(|at| (clock::now() - *at).num_milliseconds() <= 250) {
+                Some(_) => Ok(known.clone()),
+                None => aws.describe(&known.url).await.map(Arc::new),
+            }
+        };
+        let (queue, ()) = tokio::try_join!(queue, refuse_during_move_task(&aws, known))?;
         let at_start = queue.depth;
         let (holds, stop_renewing) = (Arc::new(Holds::new(aws, queue, lock)), CancellationToken::new());
         let (renewing, stop) = (holds.clone(), stop_renewing.clone());

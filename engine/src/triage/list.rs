@@ -92,7 +92,7 @@ impl View {
                 }
             };
             if view.cleared.queue.is_fifo() {
-                chosen.sort_unstable();
+                chosen = view.in_group_order(chosen)?;
             }
             Ok((view, chosen, missing))
         })

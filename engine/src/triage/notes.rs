@@ -83,7 +83,8 @@ impl Engine {
             let message = format!("{} has no cause {cause}.", cleared.queue.name);
             return Err(ErrorKind::Invalid.error(message, "`nixie causes QUEUE` lists the ids."));
         }
-        let note = Note { text: note.text.trim().into(), owner: note.owner.trim().into(), author: actor.name.clone() };
+        let note =
+            Note { text: self.masked(note.text.trim()), owner: note.owner.trim().into(), author: actor.name.clone() };
         let stored = (!note.text.is_empty() || !note.owner.is_empty()).then(|| json(&note));
         let upsert = "INSERT INTO causes (queue_key, id, error_type, first_met_at, note) VALUES (?, ?, '', ?, ?) ON CONFLICT DO UPDATE SET note = excluded.note";
         let (key, id, now) = (cleared.key.clone(), cause.clone(), clock::millis());

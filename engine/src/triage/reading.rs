@@ -53,7 +53,7 @@ pub(crate) struct Reading {
     version: i64,
     pub started_at: i64,
     pub coverage: Option<Coverage>,
-    /// In the order in which they were received, which within a FIFO group is the group's own.
+    /// In the order in which they were received, which within one sweep keeps each FIFO group's own.
     pub rows: Vec<Row>,
     /// Positions in `rows`, oldest first.
     pub by_age: Vec<u32>,
@@ -275,6 +275,18 @@ impl View {
             bystander: finding.bystander,
             came_back: self.standing.came_back[at],
         }
+    }
+
+    /// Blocks. These positions, in an order that keeps each FIFO group's own.
+    pub fn in_group_order(&self, mut positions: Vec<usize>) -> Result<Vec<usize>> {
+        positions.sort_unstable();
+        if self.reading.place == Place::Queue {
+            return Ok(positions);
+        }
+        // One sweep meets a group in order, but several jobs may each have stored any part of it.
+        let mut numbered = self.visit(&positions, |at, message| Some((message.sequence, at)))?;
+        numbered.sort_unstable();
+        Ok(numbered.into_iter().map(|(_, at)| at).collect())
     }
 
     /// Blocks. The true message, with nothing masked.

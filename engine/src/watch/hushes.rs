@@ -71,8 +71,8 @@ impl Engine {
             account.name(),
             if address.name.is_empty() { "*" } else { &address.name },
         )?;
-        if hush.as_ref().is_some_and(|hush| hush.reason.len() > 1000) || address.name.len() + topic.len() > 600 {
-            return Err(ErrorKind::Invalid.error("A reason takes up to 1,000 bytes.", "Shorten it."));
+        if address.name.len() + topic.len() > 600 {
+            return Err(ErrorKind::Invalid.error("No queue, function or rule has a name so long.", "Check the name."));
         }
         let result = hush.as_ref().map_or(format!("{topic} lifted"), |hush| format!("{topic} {}", hush.reason));
         self.store_hush(
@@ -97,6 +97,7 @@ impl Engine {
             return Err(ErrorKind::Invalid
                 .error("Muting a finding needs a reason.", "Say why, for the next person who sees it."));
         }
+        let reason = self.checked_reason(reason)?;
         self.hush(actor, resource, &format!("check:{rule}"), reason.map(|reason| Hush { reason, ..Hush::default() }))
             .await
     }

@@ -49,6 +49,14 @@ impl Engine {
         }
         self.keep(self.clone().look_after());
         self.keep(self.clone().deliver_notices());
+        self.keep(self.clone().keep_logging_audit_trail());
+    }
+
+    async fn keep_logging_audit_trail(self) {
+        loop {
+            let logged = self.log_audit_trail().await.inspect_err(|error| tracing::warn!("{error}"));
+            tokio::time::sleep(Duration::from_secs(if logged.is_ok() { 1 } else { 60 })).await;
+        }
     }
 
     fn keep(&self, work: impl Future<Output = ()> + Send + 'static) {

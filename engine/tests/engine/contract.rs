@@ -128,7 +128,15 @@ impl Pair {
                 for chunk in ids.chunks(10) {
                     self.send(dlq, &chunk.iter().map(|id| (&**id, &**id)).collect::<Vec<_>>()).await.unwrap();
                 }
-                self.receive(dlq, 30).await.len() == 10 && self.receive(dlq, 30).await.is_empty()
+                let first = self.receive(dlq, 30).await;
+                let number = |message: &aws_sdk_sqs::types::Message| {
+                    message.attributes.as_ref().unwrap()[&MessageSystemAttributeName::SequenceNumber]
+                        .parse::<u128>()
+                        .unwrap()
+                };
+                first.len() == 10
+                    && first.is_sorted_by(|a, b| number(a) < number(b))
+                    && self.receive(dlq, 30).await.is_empty()
             }
             _ => self.redrive_is_exact(behaviour == "trace-header-survives").await,
         }

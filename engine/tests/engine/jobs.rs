@@ -409,3 +409,47 @@ fn a_scan_waits_out_a_failed_receive_only_if_that_hid_something() {
         });
     }
 }
+
+#[test]
+fn a_request_is_refused_when_its_kind_would_ignore_a_part_of_it() {
+    rig(async |rig| {
+        let whole = |kind| Request::new(kind, &"orders-dlq".into());
+        for request in [
+            request(Kind::Purge, "orders-dlq", matching("acme")),
+            request(Kind::MoveTask, "orders-dlq", matching("acme")),
+            Request { from: Place::Archive, ..whole(Kind::Purge) },
+            Request { from: Place::Custody, ..request(Kind::Restore, "orders-dlq", All) },
+            Request { trigger: Some(model::TriggerChange::Pause), ..request(Kind::Redrive, "orders-dlq", All) },
+        ] {
+            assert_eq!(rig.engine.preview(&operator(), request).await.unwrap_err().kind, ErrorKind::Invalid);
+        }
+    });
+}
+
+#[test]
+fn an_older_preview_pauses_a_trigger_that_was_paused_and_resumed_since() {
+    rig(async |rig| {
+        use model::TriggerChange::{Pause, Resume};
+        rig.sandbox.world().add_trigger("orders", "charge", 1);
+        let change = |change| Request { trigger: Some(change), ..Request::new(Kind::Trigger, &"orders".into()) };
+        let older = rig.preview(change(Pause)).await;
+        rig.run(change(Pause)).await;
+        rig.run(change(Resume)).await;
+        assert_eq!(rig.wait(&rig.start(&older).await).await.id, older.id);
+        assert!(rig.preview(change(Resume)).await.preview.notes[0].contains("was disabled"));
+    });
+}
+
+#[test]
+fn a_destination_outside_the_accounts_filter_is_refused_and_a_redrive_still_goes_home() {
+    let mut config = nixie_engine::Config::default();
+    config.account = config.accounts();
+    config.account[0].queues = vec!["*-dlq".into()];
+    rig_with(config, async |rig| {
+        rig.fill("orders", 1, 0);
+        let home = request(Kind::Redrive, "orders-dlq", All);
+        let named = rig.engine.preview(&operator(), Request { to: Some("orders".into()), ..home.clone() }).await;
+        assert!(named.unwrap_err().message.contains("outside the name and tag filters"));
+        assert_eq!(rig.run(home).await.counts.done, 1);
+    });
+}

@@ -223,3 +223,66 @@ fn a_drain_waits_for_what_an_earlier_sweep_still_hides_whatever_the_counters_say
         assert_eq!((job.preview.count, job.counts.done), (0, 5));
     });
 }
+
+#[test]
+fn erasing_from_the_archive_spares_what_custody_has() {
+    rig(async |rig| {
+        rig.fill("orders", 3, 0);
+        without_deletes(&rig, Kind::Delete, "orders-dlq").await;
+        rig.run(request(Kind::Take, "orders-dlq", All)).await;
+        for (from, done, left) in [(Place::Archive, 0, 3), (Place::Custody, 3, 0)] {
+            assert_eq!(rig.run(Request { from, ..request(Kind::Erase, "orders-dlq", All) }).await.counts.done, done);
+            for place in [Place::Archive, Place::Custody] {
+                assert_eq!(messages(&rig.engine, "orders-dlq", place).await.unwrap().len(), left);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_resume_does_not_repeat_an_unanswered_send_of_what_has_since_been_deleted() {
+    rig(async |rig| {
+        rig.fill("orders", 3, 0);
+        rig.sandbox.world().faults.errors.insert("SendMessageBatch".into(), "InternalError".into());
+        let redrive = rig.run(request(Kind::Redrive, "orders-dlq", All)).await;
+        rig.sandbox.world().faults.errors.clear();
+        rig.run(request(Kind::Delete, "orders-dlq", All)).await;
+        let counts = rig.resume(&redrive).await.counts;
+        assert_eq!((counts.not_found, counts.maybe_duplicated, rig.depth("orders").0), (3, 3, 0));
+    });
+}
+
+#[test]
+fn a_group_that_was_stored_in_parts_leaves_the_store_in_order() {
+    for (store, leave, queue) in [
+        (Kind::Take, Kind::Redrive, "orders.fifo"),
+        (Kind::Take, Kind::PutBack, "orders-dlq.fifo"),
+        (Kind::Delete, Kind::Restore, "orders-dlq.fifo"),
+    ] {
+        rig(async |rig| {
+            rig.fill("orders.fifo", 6, 1);
+            let bodies = rig.bodies("orders-dlq.fifo");
+            for selection in [matching("$.n=4"), All] {
+                rig.run(request(store, "orders-dlq.fifo", selection)).await;
+            }
+            let from = leave.only_place().unwrap_or(Place::Custody);
+            if leave == Kind::Redrive {
+                let part = rig.preview(Request { from, ..request(leave, "orders-dlq.fifo", matching("$.n=4")) }).await;
+                assert!(part.preview.warnings.concat().contains("4 messages earlier in the same groups"));
+            }
+            rig.run(Request { from, ..request(leave, "orders-dlq.fifo", All) }).await;
+            assert_eq!(rig.bodies(queue), bodies);
+        });
+    }
+}
+
+#[test]
+fn a_sample_that_was_sent_and_then_cancelled_gives_way_to_the_rest() {
+    rig(async |rig| {
+        rig.fill("orders", 8, 0);
+        rig.scan("orders-dlq").await;
+        let job = rig.run(Request { try_first: Some(5), ..request(Kind::Redrive, "orders-dlq", All) }).await;
+        rig.engine.cancel(&operator(), job.id).await.unwrap();
+        assert_eq!((rig.resume(&job).await.state, rig.depth("orders").0), (JobState::Finished, 8));
+    });
+}

@@ -21,6 +21,7 @@ struct Delivered<'a> {
 
 fn deliver<'a>(seq: u64, message: &'a Stored, request: &Request) -> Delivered<'a> {
     let all = |names: &[String]| names.iter().any(|name| name == "All");
+    let is_fifo = request.queue_url.ends_with(".fifo");
     let system = [
         ("SentTimestamp", Some(message.sent_at.to_string())),
         ("ApproximateReceiveCount", Some(message.receives.to_string())),
@@ -28,6 +29,8 @@ fn deliver<'a>(seq: u64, message: &'a Stored, request: &Request) -> Delivered<'a
         ("DeadLetterQueueSourceArn", message.source.clone()),
         ("MessageGroupId", message.content.group.clone()),
         ("MessageDeduplicationId", message.deduplication_id.clone()),
+        // As in SQS, it does not fit in 64 bits.
+        ("SequenceNumber", is_fifo.then(|| ((1 << 64) + u128::from(seq)).to_string())),
         ("AWSTraceHeader", message.content.trace.clone()),
     ];
     let wants_system = all(&request.message_system_attribute_names) || all(&request.attribute_names);

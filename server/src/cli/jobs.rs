@@ -1,5 +1,7 @@
 //! Showing a preview, asking, and seeing a job through.
 
+use std::sync::atomic::Ordering;
+
 use model::{Confirmation, ErrorKind, Job, JobId, JobState, Kind, Result, words};
 
 use super::{
@@ -15,6 +17,7 @@ fn exit(job: &Job) -> Exit {
         || !matches!(job.state, JobState::Finished | JobState::Preview);
     match () {
         _ if job.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Question) => Exit::Usage,
+        _ if job.state == JobState::Running => Exit::InPart,
         _ if left && counts.done == 0 && counts.maybe_duplicated == 0 => Exit::NoneDone,
         _ => Exit::unless_partial(left || !job.complete),
     }
@@ -41,7 +44,11 @@ fn totals(job: &Job) -> String {
     format!(
         "Job {} {}{}.",
         job.id,
-        if job.state == JobState::Trying { "has sent its sample".into() } else { job.state.to_string() },
+        match job.state {
+            JobState::Trying => "has sent its sample".into(),
+            JobState::Running => "is running".into(),
+            state => state.to_string(),
+        },
         if job.kind.has_items() { format!(": {} done{parts}", words::count(counts.done)) } else { String::new() }
     )
 }
@@ -119,6 +126,7 @@ impl Cli {
     }
 
     async fn wait(&self, job: &Job) -> Result<Job> {
+        self.has_job.store(true, Ordering::Relaxed);
         let (bar, mut status) = (progress_bar("Working"), None);
         let show = |job: &Job| {
             bar.set_length(job.total());
@@ -139,7 +147,7 @@ impl Cli {
             words::count(job.counts.done),
             words::span(left)
         ));
-        self.engine.follow(&self.actor, job.id).await?;
+        self.engine.unless_stopped(self.engine.follow(&self.actor, job.id)).await.transpose()?;
         self.wait(job).await
     }
 
@@ -148,9 +156,10 @@ impl Cli {
         if job.state == JobState::Trying {
             job = self.follow(&job).await?;
         }
+        let question = format!("{} Send the rest?", job.status.as_deref().unwrap_or_default());
         if job.state == JobState::Trying
             && !yes
-            && agrees(&format!("{} Send the rest?", job.status.as_deref().unwrap_or_default())).await.unwrap_or(false)
+            && self.engine.unless_stopped(agrees(&question)).await == Some(Ok(true))
         {
             job = self.wait(&self.engine.resume(&self.actor, job.id, Confirmation::default()).await?).await?;
         }
@@ -165,10 +174,14 @@ impl Cli {
                 "  {} {}: {}",
                 item.id,
                 item.state,
-                item.detail.as_deref().unwrap_or("a call got no answer, so it may have gone twice")
+                item.detail.as_deref().unwrap_or(
+                    "a call got no answer, or its original was never seen to be deleted, so there may be two"
+                )
             ));
         }
-        if job.can_resume() {
+        if job.state == JobState::Running {
+            say(format!("Another process runs job {0}, so it goes on. `nixie jobs cancel {0}` stops it.", job.id));
+        } else if job.can_resume() {
             say(format!(
                 "`nixie jobs show {0}` lists every result, and `nixie jobs resume {0}` goes on with the rest.",
                 job.id
@@ -245,10 +258,8 @@ impl Cli {
                 if consent.dry_run {
                     job
                 } else if consent.yes || !job.can_resume() || agrees("Go on with it?").await? {
-                    if job.kind == Kind::MoveTask && job.state == JobState::Interrupted {
-                        say(
-                            "Only Nixie's watch on it stopped, and SQS goes on by itself. `nixie move-task QUEUE --list` shows it.",
-                        );
+                    if !job.kind.has_items() && job.state == JobState::Interrupted {
+                        say("This kind of job cannot be resumed. If it is still needed, start another.");
                     }
                     let changes = Confirmation { rate, reason: consent.reason, ..Confirmation::default() };
                     return self.see_through(engine.resume(actor, job.id, changes).await?, consent.yes).await;
@@ -257,7 +268,7 @@ impl Cli {
                 }
             }
             Some(Jobs::Follow { job }) => {
-                let job = self.follow(&engine.wait(actor, job, |_| {}).await?).await?;
+                let job = self.follow(&self.wait(&engine.job(actor, job).await?).await?).await?;
                 return self
                     .report(&job)
                     .await

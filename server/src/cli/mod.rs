@@ -9,7 +9,11 @@ mod output;
 mod reading;
 mod setup;
 
-use std::{path::Path, process::ExitCode};
+use std::{
+    path::Path,
+    process::ExitCode,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 pub use args::Args;
 use args::{Command, Token};
@@ -45,6 +49,8 @@ struct Cli {
     actor: Actor,
     account: Option<String>,
     out: Output,
+    /// Set once there is a job to report on.
+    has_job: Arc<AtomicBool>,
 }
 
 impl Cli {
@@ -113,9 +119,15 @@ async fn dispatch(args: Args) -> Result<Exit> {
     let data_dir = setup::data_dir(&args, &config)?;
     setup::run_as_owner(&args, &data_dir)?;
     refuse_early(&args, &config, &data_dir)?;
-    let cli = Cli { engine: Engine::open(config, &data_dir, None)?, actor: local_actor(), account: args.account, out };
+    let cli = Cli {
+        engine: Engine::open(config, &data_dir, None)?,
+        actor: local_actor(),
+        account: args.account,
+        out,
+        has_job: Arc::default(),
+    };
     if !matches!(args.command, Command::Serve(_)) {
-        setup::stop_on_signal(cli.engine.clone());
+        setup::stop_on_signal(cli.engine.clone(), cli.has_job.clone());
     }
     let exit = match args.command {
         Command::Serve(listen) => {
@@ -140,6 +152,7 @@ async fn dispatch(args: Args) -> Result<Exit> {
         | Command::Backup { .. }) => cli.administer(command).await,
         command => cli.change(command).await,
     };
+    cli.engine.stop().await;
     // With no server running, this is what drops old copies. The command's own result is the one that matters.
     let _ = cli.engine.tidy_if_due().await;
     exit

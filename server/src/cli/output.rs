@@ -48,8 +48,10 @@ pub async fn ask(question: &str) -> Result<String> {
             .error("There is no terminal to ask on, so nothing was changed.", "Add --yes to go ahead."));
     }
     eprint!("{} ", inert(question, ""));
-    let line = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await;
-    Ok(line.ok().flatten().and_then(io::Result::ok).unwrap_or_default().trim().into())
+    // On a thread of its own, since the runtime would wait for an answer before it let the process end.
+    let (answer, line) = tokio::sync::oneshot::channel();
+    std::thread::spawn(|| answer.send(io::stdin().lines().next()));
+    Ok(line.await.ok().flatten().and_then(io::Result::ok).unwrap_or_default().trim().into())
 }
 
 pub async fn agrees(question: &str) -> Result<bool> {

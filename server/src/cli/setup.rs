@@ -1,5 +1,9 @@
 //! The configuration, the data directory, logging and signals.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 use std::{
     io::IsTerminal,
     os::unix::{fs::MetadataExt, process::CommandExt},
@@ -79,23 +83,26 @@ pub fn logging(json: bool, serving: bool) {
 
 /// Listens from now on, so a signal that comes before the future is polled is not fatal.
 pub fn stop_signal() -> impl Future<Output = ()> {
-    let signals = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().flat_map(signal);
+    // `nohup` takes the terminal away from standard error, and its hang-ups must stay ignored.
+    let hang_up = std::io::stderr().is_terminal().then(SignalKind::hangup);
+    let signals = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hang_up).flat_map(signal);
     let waits = signals.map(|mut signal| Box::pin(async move { signal.recv().await })).collect::<Vec<_>>();
     async { drop(futures::future::select_all(waits).await) }
 }
 
-/// Ctrl-C lets a scan or job release what it holds, and report. A second one does not wait.
-pub fn stop_on_signal(engine: Engine) {
+/// Ctrl-C lets a scan or job release what it holds. A second one does not wait. Once `has_job` is set, the command
+/// ends by itself, with the job's report and its status.
+pub fn stop_on_signal(engine: Engine, has_job: Arc<AtomicBool>) {
     let first = stop_signal();
     tokio::spawn(async move {
         first.await;
         say("Stopping, and releasing any held messages…");
         let stop = async {
-            // A command whose scan or job was stopped ends by itself, with the right status. Any other may be at a prompt.
-            let grace = if engine.stop().await { 30 } else { 1 };
-            tokio::time::sleep(Duration::from_secs(grace)).await;
+            engine.stop().await;
+            tokio::time::sleep(Duration::from_secs(if has_job.load(Ordering::Relaxed) { 60 } else { 1 })).await;
         };
-        tokio::select! { () = stop => {}, () = stop_signal() => {} }
+        // A closing terminal may send its hang-up twice, so only a second Ctrl-C cuts this short.
+        tokio::select! { () = stop => {}, _ = tokio::signal::ctrl_c() => {} }
         std::process::exit(Exit::NoneDone as i32);
     });
 }

@@ -44,6 +44,14 @@ fn stranger() -> Actor {
     Actor { name: String::new(), grants: Vec::new() }
 }
 
+fn ip_address(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+pub fn is_local(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost") || ip_address(host).is_some_and(|address| address.is_loopback())
+}
+
 impl Guard {
     pub fn new(site: Arc<Site>) -> Self {
         Self { site, requests: RateLimiter::keyed(REQUESTS), failures: RateLimiter::keyed(FAILED_SIGN_INS) }
@@ -68,11 +76,8 @@ impl Guard {
         let config = &self.site.engine.config;
         let host = authority.or(text(headers, "host")).and_then(|host| host.parse::<axum::http::uri::Authority>().ok());
         let host = host.as_ref().map_or("", |host| host.host());
-        let (address, public) = (
-            host.trim_matches(['[', ']']).parse::<IpAddr>().ok(),
-            config.server.public_url.as_ref().and_then(|url| url.host_str()),
-        );
-        let is_local = host.eq_ignore_ascii_case("localhost") || address.is_some_and(|address| address.is_loopback());
+        let (address, is_local) = (ip_address(host), is_local(host));
+        let public = config.server.public_url.as_ref().and_then(|url| url.host_str());
         let is_ours = match public {
             _ if !config.sign_in.is_on() => false,
             Some(public) => address.is_some() || public.eq_ignore_ascii_case(host),

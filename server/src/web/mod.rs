@@ -53,6 +53,12 @@ pub async fn serve(engine: Engine, demo: bool, open: bool) -> Result<()> {
         let message = format!("Without sign-in, Nixie listens on loopback only, and {address} is not that.");
         return Err(ErrorKind::Invalid.error(message, guard::HOW_TO_SIGN_IN));
     }
+    let public_host = config.public_url.as_ref().and_then(|url| url.host_str());
+    if let Some(host) = public_host.filter(|host| !guard::is_local(host) && !engine.config.sign_in.is_on()) {
+        let message =
+            format!("Without sign-in, Nixie serves only its own machine, and server.public_url names {host}.");
+        return Err(ErrorKind::Invalid.error(message, guard::HOW_TO_SIGN_IN));
+    }
     let _only_server = engine.claim_server()?;
     let unusable = |error: std::io::Error| {
         ErrorKind::Conflict.error(
@@ -102,5 +108,6 @@ pub async fn serve(engine: Engine, demo: bool, open: bool) -> Result<()> {
         None => server.acceptor(plain).serve(service).await,
     };
     engine.stop().await;
+    engine.log_audit_trail().await?;
     served.map_err(unusable)
 }

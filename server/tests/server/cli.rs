@@ -159,7 +159,9 @@ fn masks_hide_values_everywhere_and_a_redrive_sends_the_truth() {
         &[],
         r#"{"kind":"redrive","queue":"orders-dlq","selection":"all","edits":[{"set":{"path":"$.n","value":"2"}}]}"#,
     );
-    until(|| server.log.lock().unwrap().contains("1 done"));
+    server.call("POST /actions/mute", &[], "account=default&name=orders&back=/&rule=no-dlq&reason=card%3D4111-SECRET");
+    rig.run("nixie token create shipped");
+    until(|| ["1 done", "check:no-dlq", "shipped"].iter().all(|entry| server.log.lock().unwrap().contains(entry)));
     assert_eq!(
         rig.sandbox.world().queue("orders").messages().next().unwrap().content.body,
         r#"{"card":"4111-SECRET","n":2}"#

@@ -1,6 +1,10 @@
 //! The real process is killed, interrupted, and runs out of disk.
 
-use std::{collections::HashSet, process::Command};
+use std::{
+    collections::HashSet,
+    io::{BufRead, BufReader},
+    process::{Child, Command},
+};
 
 use crate::support::*;
 
@@ -8,8 +12,21 @@ use crate::support::*;
 fn interrupt(rig: &Rig, signal: &str) -> Ran {
     let child = rig.shell("nixie redrive orders-dlq --all --yes --rate 40 --json").spawn().unwrap();
     until(|| rig.depth("orders").0 >= 40);
+    send(signal, child)
+}
+
+fn send(signal: &str, child: Child) -> Ran {
     Command::new("kill").args([signal, &child.id().to_string()]).status().unwrap();
     child.wait_with_output().unwrap().into()
+}
+
+/// Presses Ctrl-C once the command has said `words`.
+fn interrupt_at(rig: &Rig, command: &str, words: &str) -> Ran {
+    let mut child = rig.shell(command).spawn().unwrap();
+    let mut said = BufReader::new(child.stderr.take().unwrap());
+    assert!((&mut said).lines().any(|line| line.unwrap().contains(words)));
+    child.stderr = Some(said.into_inner());
+    send("-INT", child)
 }
 
 fn resume(rig: &Rig, count: usize) {
@@ -69,4 +86,31 @@ fn the_command_line_and_the_server_share_one_job() {
     server.call("POST /actions/cancel", &[], "job=1");
     let ran = Ran::from(child.wait_with_output().unwrap());
     assert_eq!((ran.lines()[0]["state"].as_str(), rig.depth("orders-dlq").1), (Some("cancelled"), 0));
+}
+
+#[test]
+fn ctrl_c_on_a_job_that_another_process_runs_says_that_it_goes_on() {
+    let rig = Rig::new(600);
+    let server = rig.serve();
+    let request = r#"{"kind":"redrive","queue":"orders-dlq","selection":"all","one_pass":true,"rate":"1"}"#;
+    server.call("POST /api/v1/jobs?confirm=true", &[], request);
+    interrupt_at(&rig, "nixie redrive orders-dlq --all --yes", "joins it").says(3, "`nixie jobs cancel 1` stops it");
+}
+
+#[test]
+fn ctrl_c_while_a_sample_is_watched_reports_the_sample() {
+    let rig = Rig::new(8);
+    let ran = interrupt_at(&rig, "nixie redrive orders-dlq --all --try 5 --yes --json", "Watching");
+    assert_eq!((ran.code, ran.lines()[0]["done"].as_u64()), (3, Some(5)));
+}
+
+#[test]
+fn closing_the_terminal_releases_what_is_held() {
+    let rig = Rig::new(600);
+    let command = r#"exec script -qc "'$0' redrive orders-dlq --all --yes --rate 2" /dev/null"#;
+    let mut terminal = rig.shell(command).spawn().unwrap();
+    until(|| rig.depth("orders").0 > 0);
+    terminal.kill().and_then(|()| terminal.wait()).unwrap();
+    until(|| rig.run("nixie audit").stdout.contains("interrupted"));
+    assert_eq!(rig.depth("orders-dlq").1, 0);
 }

@@ -5,6 +5,8 @@ fn without_sign_in_only_this_machine_is_served() {
     let rig = Rig::new(1);
     // The refusal comes before any socket is opened.
     rig.run("nixie serve --listen 0.0.0.0:0").says(2, "nixie token create");
+    rig.run("export NIXIE__SERVER__PUBLIC_URL=https://tools.example/; nixie serve --listen 127.0.0.1:0")
+        .says(2, "nixie token create");
     let server = rig.serve();
     let status = |request, header, body| server.call(request, &[header], body).status;
     assert_eq!(status("GET /", ("host", "localhost:1"), ""), 200);

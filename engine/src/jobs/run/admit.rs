@@ -1,6 +1,6 @@
 //! Decides what to do with each message that a run meets.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use model::{ErrorKind, ItemState, Kind, Message, Result};
 
@@ -65,18 +65,27 @@ impl Runner<'_> {
         is_wanted && !is_late
     }
 
-    pub(super) async fn admit_shelved(&mut self, batch: Vec<Shelved>) {
+    pub(super) async fn admit_shelved(&mut self, batch: Vec<Shelved>) -> Result<()> {
+        // A sweep repeats an unanswered send from its own copy, which stays when the original is deleted.
+        let deleters = match self.job.request.sweeps() {
+            true => self.engine.deleters(&self.cleared.key).await?,
+            false => HashMap::new(),
+        };
         for Shelved { item, message, unanswered, maybe_still_queued } in batch {
-            match message {
-                Some(message) => {
+            match (message, deleters.get(&hash(&item.1))) {
+                (_, Some(job)) => self.skip(item, format!("Job {job} has since deleted it, so it is not sent again.")),
+                (Some(message), None) => {
                     let doubt = unanswered
                         .or((maybe_still_queued && matches!(self.job.kind, Kind::Restore | Kind::PutBack))
                             .then_some(None));
                     self.admit(item, message, false, doubt).await;
                 }
-                None => self.skip(item, "It is no longer in Nixie's store.".into()),
+                (None, None) => {
+                    self.skip(item, "Another job has moved, deleted or erased it, or it has expired.".into())
+                }
             }
         }
+        Ok(())
     }
 
     fn skip(&mut self, item: Key, reason: String) {

@@ -254,7 +254,7 @@ impl Runner<'_> {
                     Ok(Found::Swept(Swept::Quiet)) => {}
                     Ok(Found::Swept(Swept::Messages(messages))) => self.admit_swept(messages).await,
                     Ok(Found::Shelved(batch)) if batch.is_empty() => self.shelf = None,
-                    Ok(Found::Shelved(batch)) => self.admit_shelved(batch).await,
+                    Ok(Found::Shelved(batch)) => self.admit_shelved(batch).await.unwrap_or_else(|error| self.halt(error)),
                     Err(error) => self.halt(error),
                 },
             }
@@ -272,6 +272,9 @@ impl Runner<'_> {
         if self.drain.is_some() {
             ending.complete = Some(coverage.complete);
             ending.status = match self.latecomers {
+                _ if coverage.reason.as_deref() == Some(DEEP_GROUP) && !sweep.takes_all => {
+                    Some(format!("The sweep saw {coverage}. More messages may match. Custody can reach them all."))
+                }
                 _ if !coverage.complete => Some(format!("The sweep saw {coverage}. Some messages may be left.")),
                 0 => None,
                 late => Some(format!("It left about {} that came after its preview.", words::messages(late))),
@@ -338,7 +341,7 @@ impl Runner<'_> {
             .max()
             .filter(|_| self.job.kind == Kind::Redrive && self.counts.done > 0)
             .map(|seconds| seconds.min(86_400));
-        if ending.state == JobState::Trying && ending.follow_for.is_none() {
+        if ending.state == JobState::Trying && ending.follow_for.is_none() && self.job.follow_until.is_none() {
             // Nothing to wait for: invokes are judged at once, and so is a sample that could not be sent.
             ending.follow_for = Some(0);
         }

@@ -23,6 +23,8 @@ CREATE TABLE jobs (
     ended_at INTEGER,
     follow_until INTEGER,
     followed INTEGER NOT NULL DEFAULT 0,
+    -- Of the SQS move task that it started.
+    task_handle TEXT,
     -- Goes up whenever one of the job's items changes.
     revision INTEGER NOT NULL DEFAULT 0
 );
@@ -65,8 +67,11 @@ CREATE TABLE audit (
     account TEXT NOT NULL,
     queue TEXT NOT NULL,
     job INTEGER,
-    result TEXT NOT NULL
+    result TEXT NOT NULL,
+    -- Whether a server has written it to its log.
+    logged INTEGER NOT NULL DEFAULT 0
 );
+CREATE INDEX audit_to_log ON audit (id) WHERE NOT logged;
 
 CREATE TABLE causes (
     queue_key TEXT NOT NULL,
