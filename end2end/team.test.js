@@ -130,7 +130,7 @@ test("schemathesis finds nothing wrong with the API", async () => {
   await run(NIXIE, ["delete", "orders-dlq", "--where", "$.n=1", "--yes"], env);
   await run(NIXIE, ["scan", "orders-dlq"], env);
   // Real names, so that requests get past "not found". A scan takes seconds, and is covered elsewhere.
-  const names = '[parameters]\n"path.queue" = "orders-dlq"\n"path.job" = "1"\n';
+  const names = '[parameters]\n"path.queue" = "orders-dlq"\n"body.queue" = "orders-dlq"\n"path.job" = "1"\n';
   // Values taken from answers hold times, and would make each run's requests differ.
   const seeded = ["coverage", "fuzzing"].map((phase) => `[phases.${phase}.extra-data-sources]\nresponses = false\n`);
   writeFileSync(join(env.HOME, "schemathesis.toml"), names + seeded.join(""));

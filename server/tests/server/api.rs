@@ -73,27 +73,64 @@ fn a_message_is_found_across_places_and_shown_and_a_misspelt_parameter_is_refuse
     assert_eq!(server.get("/api/v1/queues/orders-dlq/messages?wher=acme").json()["kind"], "invalid");
 }
 
+/// As the console would. The sandbox is not animated, so it runs until it is cancelled.
+fn start_move_task(rig: &Rig) {
+    let start = engine::http_client().unwrap().post(&rig.endpoint);
+    let start = start.header("x-amz-target", "AmazonSQS.StartMessageMoveTask");
+    let body = format!(r#"{{"SourceArn":"{}"}}"#, sandbox::queue_arn("orders-dlq"));
+    assert_eq!(RUNTIME.block_on(async { start.body(body).send().await }).unwrap().status(), 200);
+}
+
 #[test]
 fn a_move_task_started_elsewhere_is_listed_and_cancelled() {
     let rig = Rig::new(5);
     let (server, tasks) = (rig.serve(), "/api/v1/queues/orders-dlq/move-tasks");
-    // This sandbox is not animated, so a task runs until it is cancelled.
-    let start_elsewhere = || {
-        let start = engine::http_client().unwrap().post(&rig.endpoint);
-        let start = start.header("x-amz-target", "AmazonSQS.StartMessageMoveTask");
-        let answer = RUNTIME.block_on(async {
-            start.body(format!(r#"{{"SourceArn":"{}"}}"#, sandbox::queue_arn("orders-dlq"))).send().await
-        });
-        assert_eq!(answer.unwrap().status(), 200);
-    };
     rig.run("nixie move-task orders-dlq --cancel").says(0, "No move task is running");
-    start_elsewhere();
+    start_move_task(&rig);
     let listed = rig.run("nixie move-task orders-dlq --list --json").lines();
     assert_eq!((listed[0]["status"].as_str(), listed[0]["total"].as_u64()), (Some("RUNNING"), Some(5)));
     assert_eq!(server.get(tasks).json()["items"][0], listed[0]);
     rig.run("nixie move-task orders-dlq --cancel --read-only").says(1, "read-only");
     assert_eq!(rig.run("nixie move-task orders-dlq --cancel --json").lines()[0]["status"], "CANCELLED");
-    start_elsewhere();
+    start_move_task(&rig);
     let cancel = || server.call(&format!("POST {tasks}/cancel"), &[], "").json()["cancelled"].as_bool();
     assert_eq!([cancel(), cancel()], [Some(true), Some(false)]);
+}
+
+#[test]
+fn a_move_task_started_elsewhere_is_not_disturbed_by_a_read_or_by_cancelling_another() {
+    let rig = Rig::new(5);
+    let mut own = rig.shell("nixie move-task orders-dlq --yes").spawn().unwrap();
+    until(|| rig.run("nixie jobs --json").stdout.contains("SQS has moved"));
+    own.kill().and_then(|()| own.wait()).unwrap();
+    rig.run("nixie move-task orders-dlq --cancel");
+    start_move_task(&rig);
+    assert_eq!(rig.run("nixie jobs cancel 1 --json").lines()[0]["state"], "cancelled");
+    for read in ["scan orders-dlq", "redrive orders-dlq --all --dry-run", "delete orders-dlq --all --yes"] {
+        rig.run(&format!("nixie {read}")).says(1, "An SQS move task is emptying orders-dlq");
+    }
+    assert!(!rig.sandbox.world().calls.contains_key("ReceiveMessage"));
+}
+
+#[test]
+fn each_body_is_in_the_openapi_document_and_a_missing_or_misspelt_field_is_refused() {
+    let rig = Rig::new(1);
+    let server = rig.serve();
+    let api = server.get("/api/v1/openapi.json").json();
+    let without_body = api["paths"].as_object().unwrap().iter().filter(|(_, methods)| {
+        ["post", "put"].iter().any(|method| methods.get(method).is_some_and(|call| call["requestBody"].is_null()))
+    });
+    assert_eq!(
+        Vec::from_iter(without_body.filter_map(|(path, _)| path.rsplit('/').next())),
+        ["cancel", "cancel", "scans"]
+    );
+    for (request, body) in [
+        ("jobs", r#"{"queue":"orders-dlq","selection":"all","one_pass":true}"#),
+        ("queues/orders/messages", r#"{"messages":[{"body":"x","atributes":{}}]}"#),
+        ("jobs/1/resume", r#"{"rat":"max"}"#),
+    ] {
+        assert_eq!(server.call(&format!("POST /api/v1/{request}"), &[], body).json()["kind"], "invalid", "{body}");
+    }
+    rig.run("nixie delete orders-dlq --id absent --yes");
+    assert_eq!(server.call("POST /api/v1/jobs/1/resume", &[], r#"{"rate":"7"}"#).json()["rate"], "7");
 }

@@ -70,7 +70,7 @@ const RULES: &[(&str, &str, Role)] = &[
     ("POST /api/v1/queues/{queue}/move-tasks/cancel", "", Operator),
     ("POST /api/v1/jobs", r#"{"kind":"purge","queue":"orders-dlq"}"#, Operator),
     ("POST /api/v1/jobs/{job}/confirm", "{}", Operator),
-    ("POST /api/v1/jobs/{job}/resume", "", Operator),
+    ("POST /api/v1/jobs/{job}/resume", "{}", Operator),
     ("POST /api/v1/jobs/{job}/cancel", "", Operator),
     ("PUT /api/v1/jobs/{job}/rate", r#"{"rate":"5"}"#, Operator),
 ];

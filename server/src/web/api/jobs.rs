@@ -1,5 +1,7 @@
 //! Creating and steering jobs.
 
+use std::collections::BTreeMap;
+
 use app::Page;
 use axum::{
     Json,
@@ -8,12 +10,12 @@ use axum::{
     http::HeaderMap,
 };
 use futures::TryStreamExt;
-use model::{Confirmation, Item, Job, Kind, Message, MoveTask, Rate, Request, Role};
+use model::{Attribute, Confirmation, Item, Job, Kind, Message, MoveTask, Rate, Request, Role};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Account, Answer, Paged, Paging};
+use super::{Account, Answer, Object, Paged, Paging};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -22,10 +24,27 @@ pub struct Start {
     confirm: Option<bool>,
 }
 
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewMessage {
+    body: String,
+    #[serde(default)]
+    attributes: BTreeMap<String, Attribute>,
+    group: Option<String>,
+    deduplication_id: Option<String>,
+    trace_header: Option<String>,
+}
+
+impl From<NewMessage> for Message {
+    fn from(NewMessage { body, attributes, group, deduplication_id, trace_header }: NewMessage) -> Self {
+        Self { body, attributes, group, deduplication_id, trace_header, ..Self::default() }
+    }
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Batch {
-    messages: Vec<Message>,
+    messages: Vec<NewMessage>,
     /// In seconds.
     delay: Option<i32>,
 }
@@ -36,6 +55,15 @@ pub struct NewRate {
     /// Messages a second, or `max`.
     #[schema(value_type = String, pattern = "^([1-9][0-9]{0,8}|max)$")]
     rate: Rate,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Resumption {
+    /// Messages a second, or `max`.
+    #[schema(value_type = Option<String>, pattern = "^([1-9][0-9]{0,8}|max)$")]
+    rate: Option<Rate>,
+    reason: Option<String>,
 }
 
 /// With an `Idempotency-Key`, the same `identity` gives the same job however often it is sent.
@@ -67,25 +95,26 @@ async fn create_once(
 }
 
 /// Preview a redrive, a delete or another change
-#[utoipa::path(post, path = "/jobs", params(Start, ("Idempotency-Key" = Option<String>, Header)), responses((status = 200, body = Job)))]
+#[utoipa::path(post, path = "/jobs", params(Start, ("Idempotency-Key" = Option<String>, Header)), request_body = Request, responses((status = 200, body = Job)))]
 pub async fn create(
     page: Page,
     headers: HeaderMap,
     Query(start): Query<Start>,
-    Json(request): Json<Request>,
+    Json(Object(request)): Json<Object<Request>>,
 ) -> Answer<Job> {
     create_once(&page, &headers, start, &request, page.engine().preview(&page.actor, request.clone())).await
 }
 
 /// Preview sending new messages
-#[utoipa::path(post, path = "/queues/{queue}/messages", params(("queue" = String, Path), Account, Start, ("Idempotency-Key" = Option<String>, Header)), responses((status = 200, body = Job)))]
+#[utoipa::path(post, path = "/queues/{queue}/messages", params(("queue" = String, Path), Account, Start, ("Idempotency-Key" = Option<String>, Header)),
+    request_body = Batch, responses((status = 200, body = Job)))]
 pub async fn send(
     page: Page,
     headers: HeaderMap,
     Path(queue): Path<String>,
     Query(account): Query<Account>,
     Query(start): Query<Start>,
-    Json(batch): Json<Batch>,
+    Json(Object(batch)): Json<Object<Batch>>,
 ) -> Answer<Job> {
     let request = Request { delay: batch.delay, ..Request::new(Kind::Send, &account.address(queue)) };
     create_once(
@@ -93,7 +122,11 @@ pub async fn send(
         &headers,
         start,
         (&request, &batch),
-        page.engine().preview_send(&page.actor, request.clone(), batch.messages.clone()),
+        page.engine().preview_send(
+            &page.actor,
+            request.clone(),
+            batch.messages.iter().cloned().map(Message::from).collect(),
+        ),
     )
     .await
 }
@@ -144,15 +177,24 @@ pub async fn items(page: Page, Path(job): Path<String>, Query(paging): Query<Pag
 }
 
 /// Start a previewed job; if the same change is under way, the answer is that other job
-#[utoipa::path(post, path = "/jobs/{job}/confirm", params(("job" = String, Path)), responses((status = 200, body = Job)))]
-pub async fn confirm(page: Page, Path(job): Path<String>, Json(confirmation): Json<Confirmation>) -> Answer<Job> {
+#[utoipa::path(post, path = "/jobs/{job}/confirm", params(("job" = String, Path)), request_body = Confirmation, responses((status = 200, body = Job)))]
+pub async fn confirm(
+    page: Page,
+    Path(job): Path<String>,
+    Json(Object(confirmation)): Json<Object<Confirmation>>,
+) -> Answer<Job> {
     Ok(Json(page.engine().confirm(&page.actor, job.parse()?, confirmation).await?))
 }
 
 /// Go on with a job that stopped
-#[utoipa::path(post, path = "/jobs/{job}/resume", params(("job" = String, Path)), responses((status = 200, body = Job)))]
-pub async fn resume(page: Page, Path(job): Path<String>) -> Answer<Job> {
-    Ok(Json(page.engine().resume(&page.actor, job.parse()?, Confirmation::default()).await?))
+#[utoipa::path(post, path = "/jobs/{job}/resume", params(("job" = String, Path)), request_body = Option<Resumption>, responses((status = 200, body = Job)))]
+pub async fn resume(page: Page, Path(job): Path<String>, changes: Option<Json<Object<Resumption>>>) -> Answer<Job> {
+    let Json(Object(Resumption { rate, reason })) = changes.unwrap_or_default();
+    Ok(Json(
+        page.engine()
+            .resume(&page.actor, job.parse()?, Confirmation { rate, reason, ..Confirmation::default() })
+            .await?,
+    ))
 }
 
 /// Stop a job
@@ -162,8 +204,8 @@ pub async fn cancel(page: Page, Path(job): Path<String>) -> Answer<Job> {
 }
 
 /// Change a job's rate
-#[utoipa::path(put, path = "/jobs/{job}/rate", params(("job" = String, Path)), responses((status = 200, body = Job)))]
-pub async fn rate(page: Page, Path(job): Path<String>, Json(new): Json<NewRate>) -> Answer<Job> {
+#[utoipa::path(put, path = "/jobs/{job}/rate", params(("job" = String, Path)), request_body = NewRate, responses((status = 200, body = Job)))]
+pub async fn rate(page: Page, Path(job): Path<String>, Json(Object(new)): Json<Object<NewRate>>) -> Answer<Job> {
     Ok(Json(page.engine().set_rate(&page.actor, job.parse()?, new.rate).await?))
 }
 

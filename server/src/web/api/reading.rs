@@ -14,7 +14,7 @@ use model::{
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Account, Answer, Paged, Paging};
+use super::{Account, Answer, Object, Paged, Paging};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -198,12 +198,12 @@ pub async fn causes(
 }
 
 /// Leave a note on a cause
-#[utoipa::path(put, path = "/queues/{queue}/causes/{cause}/note", params(("queue" = String, Path), ("cause" = String, Path, pattern = "^[0-9a-f]{8}$"), Account), responses((status = 200, body = Note)))]
+#[utoipa::path(put, path = "/queues/{queue}/causes/{cause}/note", params(("queue" = String, Path), ("cause" = String, Path, pattern = "^[0-9a-f]{8}$"), Account), request_body = Note, responses((status = 200, body = Note)))]
 pub async fn note(
     page: Page,
     Path((queue, cause)): Path<(String, String)>,
     Query(account): Query<Account>,
-    Json(note): Json<Note>,
+    Json(Object(note)): Json<Object<Note>>,
 ) -> Answer<Note> {
     page.engine().set_note(&page.actor, &account.address(queue), &cause, note.clone()).await?;
     Ok(Json(Note { author: page.actor.name, ..note }))
