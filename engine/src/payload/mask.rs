@@ -1,11 +1,11 @@
 //! Hides configured values wherever a payload or a log line is shown, searched or exported. Masks apply to every
 //! queue, so they follow a message wherever it is moved or copied.
 
-use std::{borrow::Cow, cmp::Reverse, ops::Range};
+use std::{borrow::Cow, cmp::Reverse, ops::Range, sync::LazyLock};
 
 use itertools::Itertools;
 use model::{Attribute, ErrorKind, Message, Result};
-use regex::{Regex, escape};
+use regex::{Captures, Regex, escape};
 
 use super::{
     decode::{decode, rewrap},
@@ -23,21 +23,11 @@ const DISTINCTIVE: usize = 6;
 /// JSON inside a string inside JSON, and so on. What lies deeper is hidden whole.
 const MOST_NESTED: usize = 8;
 
-/// A value, and how an error that prints it as JSON may spell it: with or without escapes for what is not ASCII.
-fn spellings(value: String) -> [String; 3] {
-    let quoted = json::quote(&value);
-    let escaped = &quoted[1..quoted.len() - 1];
-    let ascii = |unit: u16| {
-        u8::try_from(unit)
-            .ok()
-            .filter(u8::is_ascii)
-            .map_or_else(|| format!("\\u{unit:04x}"), |byte| char::from(byte).into())
-    };
-    [
-        if escaped.is_ascii() { escaped.into() } else { escaped.encode_utf16().map(ascii).collect() },
-        escaped.into(),
-        value,
-    ]
+static ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?:\\u[0-9a-fA-F]{4})+|\\["\\/nrt]"#).expect("the pattern is valid"));
+
+fn response(envelope: &str) -> Option<&str> {
+    Some(envelope).filter(|text| text.contains("responsePayload")).and_then(json::object)?.get("responsePayload")
 }
 
 #[derive(Default)]
@@ -71,7 +61,7 @@ impl Masks {
             .join("|");
         // A quoted value runs to its closing quote, a bare one to a separator, and an object or list to the line's end.
         let value = r#"\\+".*?\\+"(?:\s*[,}\]]|$)|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\[{"'\\].*|[^,}\]\n]+"#;
-        let in_text = format!(r#"(?m)((?:^|\W)(?:{keys})\\*["']?\s*[:=]\s*)(?:{value})"#);
+        let in_text = format!(r#"(?m)((?:^|\W)(?:{keys})\\*["']?\s*[:=]\s*)({value})"#);
         Ok(Self {
             quoted_in_text: (!keys.is_empty()).then(|| pattern(&in_text)).transpose()?,
             patterns: config.patterns.iter().map(pattern).try_collect()?,
@@ -123,14 +113,22 @@ impl Masks {
         keys.iter().any(|key| self.keys.iter().any(|masked| masked == key) || self.hides_attribute(key))
     }
 
-    /// Masks JSON that a string field holds or quotes, and adds what that hides to `hidden`. Where the field's own paths
-    /// start is not known, so each is recognised by its last key. None if it is not such a string, or nothing is hidden.
+    /// Masks what a string holds or quotes, and adds what that hides to `hidden`. Where its own paths start is not
+    /// known, so each is recognised by its last key. None if it is no such string, or nothing is hidden.
     fn in_string(&self, token: &str, depth: usize, hidden: &mut Vec<String>) -> Option<String> {
-        let text = Some(token).filter(|token| token.starts_with('"') && token.contains(['{', '['])).map(json::text)?;
+        let text = Some(token)
+            .filter(|token| token.starts_with('"'))
+            .map(json::text)
+            .filter(|text| text.contains([':', '=']))?;
         if depth == MOST_NESTED {
             return Some(json::quote(MASK));
         }
-        if !json::is_valid(&text) {
+        if !text.trim_start().starts_with(['{', '[', '"']) || !json::is_valid(&text) {
+            // Only quotes show where a value ends, and so what else would repeat it.
+            let values =
+                self.quoted_in_text.iter().flat_map(|keys| keys.captures_iter(&text)).filter_map(|found| found.get(2));
+            let quoted = values.map(|value| value.as_str()).filter(|value| value.starts_with(['"', '\'', '\\']));
+            hidden.extend(quoted.map(|value| value.trim_matches(['"', '\'', '\\', ',', '}', ']', ' ']).to_owned()));
             return Some(self.text(&text)).filter(|masked| *masked != text).map(|masked| json::quote(&masked));
         }
         let mut changes = Vec::new();
@@ -149,30 +147,21 @@ impl Masks {
         splice(&text, changes).map(|masked| json::quote(&masked))
     }
 
-    /// The values under a masked key in what a function answered, which a failure record has beside its payload.
-    fn response_values<'a>(&self, envelope: &'a str) -> Vec<&'a str> {
-        let mut values = Vec::new();
-        let record = Some(envelope).filter(|text| text.contains("responsePayload")).and_then(json::object);
-        if let Some(response) = record.and_then(|record| record.get("responsePayload")) {
-            json::leaves(response, &mut |keys, leaf| values.extend(self.has_masked_key(keys).then_some(leaf)));
-        }
-        values
-    }
-
     /// The values that masks hide in this message, longest first, for hiding them where an error quotes one bare.
     pub fn secrets(&self, message: &Message) -> Vec<String> {
         let hidden = message.attributes.iter().filter(|(name, _)| self.hides_attribute(name));
         let mut secrets: Vec<String> = hidden.map(|(_, attribute)| attribute.value().into()).collect();
         if self.quoted_in_text.is_some() || !self.paths.is_empty() {
             let decoded = decode(&message.body);
-            for layer in decoded.texts() {
-                let values = self.paths.iter().flat_map(|path| path.find(layer));
-                for value in values.chain(self.attribute_values(layer)).chain(self.response_values(layer)) {
+            for (depth, layer) in decoded.texts().enumerate() {
+                let is_envelope = depth < decoded.envelopes.len();
+                for value in self.path_values(layer, is_envelope).into_iter().chain(self.attribute_values(layer)) {
                     json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
                 }
-            }
-            if decoded.payload.contains("\\\"") {
-                json::tokens(&decoded.payload, &mut |token| drop(self.in_string(token, 0, &mut secrets)));
+                let quoting = if is_envelope { response(layer) } else { Some(layer) };
+                if let Some(text) = quoting.filter(|text| text.contains(['\\', '\''])) {
+                    json::tokens(text, &mut |token| drop(self.in_string(token, 0, &mut secrets)));
+                }
             }
         }
         let tells = |secret: &String| {
@@ -181,7 +170,6 @@ impl Masks {
         secrets
             .into_iter()
             .filter(tells)
-            .flat_map(spellings)
             .unique()
             .sorted_by_key(|secret| Reverse(secret.len()))
             .take(MOST_SECRETS)
@@ -207,9 +195,25 @@ impl Masks {
     }
 
     pub fn without(secrets: &[String], text: &str) -> String {
-        secrets
-            .iter()
-            .fold(text.into(), |text, secret| if text.contains(secret) { text.replace(secret, MASK) } else { text })
+        let hide = |text: &str| {
+            let hide_one =
+                |text: String, secret: &String| if text.contains(secret) { text.replace(secret, MASK) } else { text };
+            secrets.iter().fold(text.into(), hide_one)
+        };
+        // An error that prints a value as JSON may escape any of its characters.
+        let text = hide(text);
+        let plain =
+            ESCAPE.replace_all(&text, |escape: &Captures| json::text(&format!("\"{}\"", &escape[0])).into_owned());
+        if plain != text && secrets.iter().any(|secret| plain.contains(secret)) { hide(&plain) } else { text }
+    }
+
+    /// A path of one key is meant for the payload, and not for an envelope's own `id` or `detail`. A function's
+    /// response, which a failure record has beside its payload, counts as one.
+    fn path_values<'a>(&self, layer: &'a str, is_envelope: bool) -> Vec<&'a str> {
+        let own = self.paths.iter().filter(|path| !is_envelope || path.0.len() > 1).flat_map(|path| path.find(layer));
+        let answered =
+            response(layer).into_iter().cartesian_product(&self.paths).flat_map(|(response, path)| path.find(response));
+        own.chain(answered).collect()
     }
 
     /// `inner` is where the next layer in lies, which is masked already.
@@ -233,8 +237,6 @@ impl Masks {
             // An error may quote a secret, but a key or a number has one only by being it.
             let is_prose = token.starts_with('"') && !original[at.end..].trim_start().starts_with(':');
             let hidden = match is_prose {
-                // An envelope's own text is an error or the like, and is treated as a log line is.
-                true if inner.is_some() && nested.is_none() => Self::without(&secrets, &self.text(&plain)),
                 true => Self::without(&secrets, &plain),
                 false if secrets.iter().any(|secret| *secret == plain) => MASK.into(),
                 false => plain.to_string(),
@@ -243,14 +245,15 @@ impl Masks {
             changes.extend((nested.is_some() || hidden != plain).then(|| (at, json::quote(&hidden))));
         });
         let hide = |text: &str, values: Vec<&str>| {
-            splice(text, values.into_iter().map(|value| (json::span(text, value), json::quote(MASK))).collect())
+            // One path may lie within another.
+            let spans = values.into_iter().map(|value| json::span(text, value)).sorted_by_key(|at| at.start);
+            let outermost =
+                spans.coalesce(|outer, next| if next.start < outer.end { Ok(outer) } else { Err((outer, next)) });
+            splice(text, outermost.map(|at| (at, json::quote(MASK))).collect())
         };
         let mut text = splice(original, changes).unwrap_or_else(|| original.into());
         text = hide(&text, self.attribute_values(&text)).unwrap_or(text);
-        text = hide(&text, self.response_values(&text)).unwrap_or(text);
-        for path in &self.paths {
-            text = hide(&text, path.find(&text)).unwrap_or(text);
-        }
+        text = hide(&text, self.path_values(&text, inner.is_some())).unwrap_or(text);
         Some(text).filter(|masked| masked != original)
     }
 
@@ -348,6 +351,10 @@ mod tests {
             json!({"card": {"number": "SECRÉT\"SECRET"}, "error": r#"bad "SECR\u00c9T\"SECRET""#}).to_string(),
             failure(json!({"errorMessage": "bad input number=SECRET"})),
             failure(json!({"card": {"number": "SECRET"}})),
+            failure(json!({"errorMessage": json!({"number": "SECRET", "why": "SECRET declined"}).to_string()})),
+            json!({"error": "declined number=SECRET"}).to_string(),
+            json!({"first": format!("Failed to process {order}"), "then": "4111-SECRET declined"}).to_string(),
+            json!({"card": {"number": "é & SECRET"}, "error": r"bad \u00E9 \u0026 SECRET"}).to_string(),
             json!({"source": "s", "detail-type": "t", "detail": {}, "card": {"number": "SECRET"}}).to_string(),
             (0..12).fold(order.to_owned(), |inner, _| json!([inner]).to_string()),
             in_sns.into(),
@@ -362,7 +369,7 @@ mod tests {
     fn masks_leave_the_rest_of_a_payload_as_it_is() {
         for payload in [
             r#"{"number":7,"card":{"number":"123"},"amount":1234}"#,
-            r#"{"card":{"number":"credit"},"credit_limit":5,"error":"Missing number: see /x?number=1&y=2"}"#,
+            r#"{"card":{"number":"credit"},"credit_limit":5,"error":"Missing number, see https://x/?phone_number=1"}"#,
             r#"{"card":{"number":"100000"},"at":1710000012,"body":"{\"number\":\"100000\",\"order\":1}"}"#,
             r#"{"card":{"number":"Top"}}"#,
         ] {
@@ -371,6 +378,20 @@ mod tests {
                 text.replace(&format!("\"{secret}\""), "\"•••\"").replace(&format!("\"{secret}\\"), "\"•••\\")
             });
             assert_eq!(masked.body, sns(&expected));
+        }
+    }
+
+    #[test]
+    fn paths_may_overlap_and_a_short_one_leaves_an_envelopes_own_fields() {
+        let paths =
+            ["$.id", "$.detail", "$.detail.ssn", "$.card", "$.card.number", "$.customer.name"].map(String::from).into();
+        let masks = Masks::new(&config::Mask { paths, ..Default::default() }).unwrap();
+        for shown in [
+            r#"{"id":"e1","source":"s","detail-type":"t","detail":{"id":"•••","ssn":"•••","card":"•••","n":1}}"#,
+            r#"{"requestContext":{"functionArn":"f"},"requestPayload":{"card":"•••"},"responsePayload":{"name":"Timeout"}}"#,
+        ] {
+            let body = shown.replace(r#""card":"•••""#, r#""card":{"number":"4111"}"#).replace(MASK, "secret");
+            assert_eq!(masks.message(Message { body, ..Message::default() }).body, shown);
         }
     }
 

@@ -23,8 +23,6 @@ CREATE TABLE jobs (
     ended_at INTEGER,
     follow_until INTEGER,
     followed INTEGER NOT NULL DEFAULT 0,
-    -- Of the SQS move task that it started.
-    task_handle TEXT,
     -- Goes up whenever one of the job's items changes.
     revision INTEGER NOT NULL DEFAULT 0
 );
@@ -67,11 +65,8 @@ CREATE TABLE audit (
     account TEXT NOT NULL,
     queue TEXT NOT NULL,
     job INTEGER,
-    result TEXT NOT NULL,
-    -- Whether a server has written it to its log.
-    logged INTEGER NOT NULL DEFAULT 0
+    result TEXT NOT NULL
 );
-CREATE INDEX audit_to_log ON audit (id) WHERE NOT logged;
 
 CREATE TABLE causes (
     queue_key TEXT NOT NULL,
