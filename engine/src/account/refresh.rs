@@ -55,12 +55,13 @@ impl Account {
         self.rewire(|snapshot| {
             let Some(urls) = record(snapshot, Panel::Queues, urls) else { return };
             let mut old = std::mem::take(&mut snapshot.queues);
-            for url in urls.into_iter().filter(|url| self.includes_name(short_name(url))) {
+            for url in urls {
                 let name = short_name(&url).to_owned();
-                let queue = old
-                    .remove(&name)
-                    .unwrap_or_else(|| Arc::new(Queue { name: name.clone(), url, ..Queue::default() }));
-                snapshot.queues.insert(name, queue);
+                // One that the name filter leaves out is known only as the source of a DLQ that it lets in.
+                let new = || {
+                    self.includes_name(&name).then(|| Arc::new(Queue { name: name.clone(), url, ..Queue::default() }))
+                };
+                snapshot.queues.extend(old.remove(&name).or_else(new).map(|queue| (name, queue)));
             }
             snapshot.listed_at = Some(clock::now());
         });
@@ -193,6 +194,14 @@ impl Account {
         Ok(())
     }
 
+    /// Reads this DLQ's sources, if a name filter may be keeping some out of the snapshot.
+    pub async fn ensure_sources(&self, dlq: &str) -> Result<()> {
+        if !self.config.queues.is_empty() && self.includes_name(dlq) {
+            self.read_neighbourhood(dlq).await?;
+        }
+        Ok(())
+    }
+
     /// False only when AWS says that there is no such queue or function here.
     pub async fn may_have(&self, address: &str) -> bool {
         let snapshot = self.snapshot();
@@ -240,12 +249,13 @@ impl Account {
     }
 
     async fn read_neighbourhood(&self, address: &str) -> Result<Arc<Queue>> {
-        let (aws, listed) = (self.aws().await?, self.snapshot().listed_at.is_some());
+        let (aws, knows_all) =
+            (self.aws().await?, self.snapshot().listed_at.is_some() && self.config.queues.is_empty());
         let url = match self.known(address) {
             Some(queue) => queue.url.clone(),
             None => aws.queue_url(address).await?,
         };
-        let sources = async { if listed { Ok(Vec::new()) } else { aws.dead_letter_sources(&url).await } };
+        let sources = async { if knows_all { Ok(Vec::new()) } else { aws.dead_letter_sources(&url).await } };
         let (queue, sources) = tokio::join!(aws.describe(&url), sources);
         let queue = queue?;
         let (name, arn) = (queue.name.clone(), queue.arn.clone());

@@ -177,12 +177,15 @@ impl Engine {
             return ["*", name].into_iter().try_for_each(|queue| self.authorize(actor, Role::Operator, "*", queue));
         };
         self.authorize(actor, Role::Operator, account, name)?;
-        if !self.may(actor, Role::Operator, account, "*") {
-            own.ensure_links().await?;
+        if self.may(actor, Role::Operator, account, "*") {
+            return Ok(());
         }
+        own.ensure_links().await?;
         // A source may itself be a DLQ.
-        let (snapshot, mut met, mut dlqs) = (own.snapshot(), HashSet::new(), vec![name.to_owned()]);
-        while let Some(links) = dlqs.pop().map(|dlq| snapshot.links(&dlq)) {
+        let (mut met, mut dlqs) = (HashSet::new(), vec![name.to_owned()]);
+        while let Some(dlq) = dlqs.pop() {
+            own.ensure_sources(&dlq).await?;
+            let links = own.snapshot().links(&dlq);
             let replays = !links.failing_functions.is_empty() || !links.failing_subscriptions.is_empty();
             let mut reached = links.sources.iter().map(String::as_str).chain(replays.then_some("*"));
             reached.try_for_each(|queue| self.authorize(actor, Role::Operator, account, queue))?;

@@ -35,6 +35,8 @@ pub(super) struct Router {
     links: Arc<Links>,
     origins: HashMap<u128, String>,
     trusts_named_targets: bool,
+    /// None until a message that states no source makes it matter.
+    knows_sources: Option<bool>,
 }
 
 impl Router {
@@ -49,14 +51,16 @@ impl Router {
             snapshot,
             origins: engine.origins(&cleared.key).await?,
             trusts_named_targets: preview.trusts_named_targets,
+            knows_sources: None,
         })
     }
 
     /// Messages that state no source may come from a function or a subscription, which takes more calls to know.
     pub async fn prepare_for_sourceless(&mut self, cleared: &Cleared) {
-        if self.chosen.is_none() && self.snapshot.wired_at.is_none() {
-            cleared.account.ensure_wiring().await;
-            self.snapshot = cleared.account.snapshot();
+        if self.chosen.is_none() && self.knows_sources.is_none() {
+            let (sources, ()) =
+                tokio::join!(cleared.account.ensure_sources(&self.queue.name), cleared.account.ensure_wiring());
+            (self.knows_sources, self.snapshot) = (Some(sources.is_ok()), cleared.account.snapshot());
             self.links = self.snapshot.links(&self.queue.name);
         }
     }
@@ -146,6 +150,7 @@ impl Router {
             subscriptions.map(|subscription| &subscription.endpoint).unique().at_most_one(),
             &self.expected_targets()[..],
         ) {
+            _ if self.knows_sources != Some(true) => Err(NO_SOURCE),
             (Ok(Some(endpoint)), sources) if sources.iter().all(|source| source == endpoint) || topic.is_some() => {
                 way(endpoint, "the one subscriber that missed them; the topic is not published to again")
             }

@@ -453,3 +453,32 @@ fn a_destination_outside_the_accounts_filter_is_refused_and_a_redrive_still_goes
         assert_eq!(rig.run(home).await.counts.done, 1);
     });
 }
+
+#[test]
+fn a_source_outside_the_accounts_filter_still_counts_for_routes_and_roles() {
+    let mut config = nixie_engine::Config::default();
+    config.account = config.accounts();
+    config.account[0].queues = vec!["orders*".into()];
+    rig_with(config, async |rig| {
+        rig.sandbox.world().create_pair("payments", "orders-dlq", 5);
+        rig.sandbox.world().send("orders-dlq", Content::new("stray"));
+        rig.engine.watch();
+        sleep(5).await;
+        let mut narrow = operator();
+        narrow.grants[0].queues = "orders*".into();
+        let (send, planted) =
+            (Request::new(Kind::Send, &"orders-dlq".into()), model::Message { body: "x".into(), ..Default::default() });
+        assert!(
+            rig.engine
+                .preview_send(&narrow, send, vec![planted])
+                .await
+                .unwrap_err()
+                .message
+                .contains("role on payments")
+        );
+        sleep(100).await;
+        let job = rig.run(request(Kind::Redrive, "orders-dlq", All)).await;
+        assert!(rig.items(&job).await[0].detail.as_ref().unwrap().contains("source is not known"));
+        assert!(rig.engine.queues(&operator()).await.unwrap().iter().all(|queue| queue.name != "payments"));
+    });
+}

@@ -209,7 +209,8 @@ impl Scenario {
                 (self.plot == Plot::Edit).then(|| Edit::Set { path: "$.fixed".into(), value: "true".into() }),
             ),
             ignore_returns: rng.bool(),
-            ..request(kind, queue, selection)
+            selection: kind.selects().then_some(selection),
+            ..Request::new(kind, &queue.as_str().into())
         };
         Round {
             request,
