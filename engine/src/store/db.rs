@@ -31,14 +31,13 @@ struct Pool {
     idle: Mutex<Vec<Connection>>,
 }
 
-/// SQLite gives its log the file's mode. A file that exists is not opened, since closing it would drop SQLite's locks.
+/// SQLite gives a new log the file's mode. A file that exists is not opened, since closing it would drop SQLite's locks.
 fn make_private(path: &Path) -> io::Result<()> {
-    match File::options().write(true).create_new(true).mode(0o600).open(path) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            fs::set_permissions(path, Permissions::from_mode(0o600))
-        }
-        created => created.map(drop),
-    }
+    let created = File::options().write(true).create_new(true).mode(0o600).open(path).map(drop);
+    let changed = ["db", "db-wal", "db-shm"]
+        .map(|file| fs::set_permissions(path.with_extension(file), Permissions::from_mode(0o600)));
+    let is_fine = |error: &io::Error| matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound);
+    [created].into_iter().chain(changed).filter_map(Result::err).find(|error| !is_fine(error)).map_or(Ok(()), Err)
 }
 
 impl Db {

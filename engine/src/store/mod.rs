@@ -39,7 +39,11 @@ impl Store {
             .map_err(|error| unusable(dir, error))?;
         let store = Self {
             dir: dir.into(),
-            durable: Db::new(dir.join("nixie.db"), "FULL", &[include_str!("migrations/durable-1.sql")]),
+            durable: Db::new(
+                dir.join("nixie.db"),
+                "FULL",
+                &[include_str!("migrations/durable-1.sql"), include_str!("migrations/durable-2.sql")],
+            ),
             cache: Db::new(dir.join("cache.db"), "NORMAL", &[include_str!("migrations/cache-1.sql")]),
         };
         store.durable.with(|_| Ok(()))?;

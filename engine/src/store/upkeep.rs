@@ -98,11 +98,15 @@ impl Engine {
         self.store.cache.write(move |db| expire_cache(db, now, limit).and_then(|()| give_back_space(db))).await
     }
 
-    /// As [`Self::tidy`], unless some process did so in the last few minutes.
+    /// As [`Self::tidy`], unless some process did so in the last few minutes and the cache is within its limit.
     pub async fn tidy_if_due(&self) -> Result<()> {
         let every = (self.config.keep_archive.as_millis() as i64).min(HOUR / 12);
-        let Some(lock) =
-            self.store.try_lock("tidy")?.filter(|lock| lock.left_time().is_none_or(|at| clock::millis() - at > every))
+        let is_full =
+            self.store.cache.path().metadata().is_ok_and(|file| file.len() >> 20 > self.config.cache_limit_mb);
+        let Some(lock) = self
+            .store
+            .try_lock("tidy")?
+            .filter(|lock| is_full || lock.left_time().is_none_or(|at| clock::millis() - at > every))
         else {
             return Ok(());
         };

@@ -69,6 +69,8 @@ fn the_store_is_private_and_a_newer_one_is_refused() {
     std::fs::create_dir(&shared).unwrap();
     std::fs::set_permissions(&shared, PermissionsExt::from_mode(0o1777)).unwrap();
     let _open = Engine::open(Config::default(), &shared, None).unwrap();
+    std::fs::set_permissions(shared.join("nixie.db-wal"), PermissionsExt::from_mode(0o644)).unwrap();
+    let _again = Engine::open(Config::default(), &shared, None).unwrap();
     assert_eq!(
         ["", "nixie.db", "nixie.db-wal"]
             .map(|file| shared.join(file).metadata().unwrap().permissions().mode() & 0o7777),
@@ -76,4 +78,20 @@ fn the_store_is_private_and_a_newer_one_is_refused() {
     );
     rusqlite::Connection::open(data.join("nixie.db")).unwrap().pragma_update(None, "user_version", 999).unwrap();
     assert!(Engine::open(Config::default(), &data, None).err().unwrap().message.contains("newer version"));
+}
+
+#[test]
+fn a_store_in_the_first_format_opens_whole() {
+    sandbox::in_virtual_time(async {
+        let dir = scratch();
+        let first = include_str!("../../src/store/migrations/durable-1.sql");
+        let entry = "INSERT INTO audit VALUES (1, 0, 'operator', 'scan', 'default', 'orders-dlq', NULL, 'started'); PRAGMA user_version = 1";
+        rusqlite::Connection::open(dir.path().join("nixie.db"))
+            .unwrap()
+            .execute_batch(&format!("{first}{entry}"))
+            .unwrap();
+        let engine = Engine::open(Config::default(), dir.path(), None).unwrap();
+        engine.log_audit_trail().await.unwrap();
+        assert_eq!(engine.audit_trail(&operator(), "", 0, 9).await.unwrap()[0].result, "started");
+    });
 }
