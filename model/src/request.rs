@@ -141,7 +141,7 @@ impl<'de> Deserialize<'de> for Rate {
 
 /// One change to a message before it is sent. Paths start at the innermost decoded payload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Edit {
     /// `value` is JSON, or else taken as a string.
     Set {

@@ -72,6 +72,10 @@ fn unanswered(action: &str, causes: &[String]) -> Error {
         || root.ends_with("was not enabled")
     {
         Credentials.error("No AWS credentials were found.", SIGN_IN)
+    } else if all.contains("credential") && all.contains("accessdenied") {
+        let remedy =
+            "Check the role's trust policy and external_id, and that these credentials may call sts:AssumeRole.";
+        Credentials.error("AWS denied the request to assume this account's role.", remedy)
     } else if all.contains("credential") || all.contains("identity") {
         Credentials.error(format!("Could not get AWS credentials: {}.", clip(root, 400)), SIGN_IN)
     } else if ["(connect)", "connect timeout", "dns error", "endpoint", "invalid uri"]

@@ -80,8 +80,11 @@ impl Config {
         }
         // Only the file alone can give a mistake's line. What it lacks, a variable may have supplied.
         let config: Self = table.try_into().map_err(|error| match toml::from_str::<Self>(&text) {
-            Err(own) if own.message() == error.message() => at_line(own),
-            _ => invalid(format!("A NIXIE__ variable is wrong: {}.", without_values(&error.to_string()))),
+            Err(own) if own.message() == error.message() || !own.message().starts_with("missing field") => at_line(own),
+            _ => invalid(format!(
+                "With the NIXIE__ variables, a setting is wrong: {}.",
+                without_values(&error.to_string())
+            )),
         })?;
         let Some((key, why)) = config.flaw() else { return Ok(config) };
         let variable = overridden.into_iter().find(|(set, _)| key.starts_with(set)).map(|(_, variable)| variable);
@@ -107,7 +110,10 @@ impl Config {
             );
             need(account.endpoint.as_deref().is_none_or(is_web_address), &format!("account.{at}.endpoint"), WEB);
             need(
-                account.region.as_ref().is_none_or(|region| is_spelt_with(region, "-")),
+                account
+                    .region
+                    .as_ref()
+                    .is_none_or(|region| is_spelt_with(region, "-") && *region == region.to_lowercase()),
                 &format!("account.{at}.region"),
                 "must be a region's code, such as eu-west-1",
             );
@@ -124,8 +130,13 @@ impl Config {
             need(account.queues.iter().all(|name| is_name_pattern(name)), &format!("account.{at}.queues"), NAME);
         }
         for (at, grant) in self.grant.iter().enumerate() {
-            let known = ["user:", "group:", "token:"].iter().any(|kind| grant.to.starts_with(kind));
-            need(known, &format!("grant.{at}.to"), "must start with user:, group: or token:");
+            let known = ["user:", "group:", "token:"].iter().find_map(|kind| grant.to.strip_prefix(kind));
+            let known = known.is_some_and(|name| !name.is_empty() && name.trim() == name);
+            need(
+                known,
+                &format!("grant.{at}.to"),
+                "must be user:, group: or token:, and then a name with no space around it",
+            );
             need(is_name_pattern(&grant.queues), &format!("grant.{at}.queues"), NAME);
             need(names_account(&grant.accounts), &format!("grant.{at}.accounts"), NO_ACCOUNT);
         }
@@ -138,6 +149,9 @@ impl Config {
                 &format!("queue.{at}.runbook"),
                 WEB,
             );
+        }
+        for (at, name) in self.mask.attributes.iter().enumerate() {
+            need(is_spelt_with(name, "-_."), &format!("mask.attributes.{at}"), "must each be one attribute's name");
         }
         for (at, path) in self.mask.paths.iter().enumerate() {
             need(
@@ -226,6 +240,9 @@ mod tests {
             "[[queue]]\ncounts_only = true\nname = 'arn:aws:sqs:eu-west-1:000000000000:vault'",
             "[[account]]\nname = 'a'\nqueues = ['a*, b*']",
             "[[account]]\nname = 'a'\nregion = 'EU (Ireland)'",
+            "mask.attributes = [\n'a',\n'authorization, token']",
+            "[[grant]]\nrole = 'viewer'\nto = 'group: sre'",
+            "\n\nkeep_archive = 2027-01-01",
             "[[account]]\nname = 'a'\nrole_arn = 'nixie'",
             "[[account]]\nname = 'a'\nexternal_id = 'x'",
             "[sign_in.proxy]\nuser_header = 'X-User'\ntrusted = ['0.0.0.0/0']",

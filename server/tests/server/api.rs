@@ -127,6 +127,11 @@ fn each_body_is_in_the_openapi_document_and_a_missing_or_misspelt_field_is_refus
     for (request, body) in [
         ("jobs", r#"{"queue":"orders-dlq","selection":"all","one_pass":true}"#),
         ("queues/orders/messages", r#"{"messages":[{"body":"x","atributes":{}}]}"#),
+        ("queues/orders/messages", r#"{"messages":[["x",{},null,null,null]]}"#),
+        (
+            "jobs",
+            r#"{"kind":"delete","queue":"orders-dlq","one_pass":true,"selection":{"where":"x"},"selection":"all"}"#,
+        ),
         ("jobs/1/resume", r#"{"rat":"max"}"#),
     ] {
         assert_eq!(server.call(&format!("POST /api/v1/{request}"), &[], body).json()["kind"], "invalid", "{body}");

@@ -44,7 +44,8 @@ impl From<NewMessage> for Message {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Batch {
-    messages: Vec<NewMessage>,
+    #[schema(value_type = Vec<NewMessage>)]
+    messages: Vec<Object<NewMessage>>,
     /// In seconds.
     delay: Option<i32>,
 }
@@ -125,7 +126,7 @@ pub async fn send(
         page.engine().preview_send(
             &page.actor,
             request.clone(),
-            batch.messages.iter().cloned().map(Message::from).collect(),
+            batch.messages.iter().map(|new| new.0.clone().into()).collect(),
         ),
     )
     .await
@@ -177,12 +178,9 @@ pub async fn items(page: Page, Path(job): Path<String>, Query(paging): Query<Pag
 }
 
 /// Start a previewed job; if the same change is under way, the answer is that other job
-#[utoipa::path(post, path = "/jobs/{job}/confirm", params(("job" = String, Path)), request_body = Confirmation, responses((status = 200, body = Job)))]
-pub async fn confirm(
-    page: Page,
-    Path(job): Path<String>,
-    Json(Object(confirmation)): Json<Object<Confirmation>>,
-) -> Answer<Job> {
+#[utoipa::path(post, path = "/jobs/{job}/confirm", params(("job" = String, Path)), request_body = Option<Confirmation>, responses((status = 200, body = Job)))]
+pub async fn confirm(page: Page, Path(job): Path<String>, choices: Option<Json<Object<Confirmation>>>) -> Answer<Job> {
+    let Json(Object(confirmation)) = choices.unwrap_or_default();
     Ok(Json(page.engine().confirm(&page.actor, job.parse()?, confirmation).await?))
 }
 

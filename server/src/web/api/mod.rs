@@ -1,6 +1,7 @@
 //! The JSON API. Its OpenAPI document is generated from these handlers.
 
 mod jobs;
+mod object;
 mod reading;
 
 use std::sync::Arc;
@@ -14,8 +15,8 @@ use axum::{
     routing::get,
 };
 use model::{Address, Error, ErrorKind, words};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
+use object::Object;
+use serde::{Deserialize, Serialize};
 use utoipa::{
     IntoParams, OpenApi, ToSchema,
     openapi::{
@@ -27,19 +28,6 @@ use utoipa::{
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 type Answer<T> = Result<Json<T>, Failure>;
-
-/// A request's body. By itself, serde would also fill a struct from an array, field by field.
-#[derive(Default, Deserialize)]
-#[serde(try_from = "Map<String, Value>", bound = "T: DeserializeOwned")]
-struct Object<T>(T);
-
-impl<T: DeserializeOwned> TryFrom<Map<String, Value>> for Object<T> {
-    type Error = serde_json::Error;
-
-    fn try_from(fields: Map<String, Value>) -> Result<Self, Self::Error> {
-        T::deserialize(fields).map(Self)
-    }
-}
 
 #[derive(OpenApi)]
 #[openapi(info(title = "Nixie", description = "What the command line does, as JSON."), components(schemas(Error, model::Place)), security(("token" = [])))]
