@@ -181,6 +181,15 @@ impl Job {
             }
     }
 
+    /// Whether resuming sends the rest. A sample that was cut short, or could not be sent, is still a sample.
+    pub fn has_sent_sample(&self) -> bool {
+        self.request.try_first.is_some()
+            && match self.state {
+                JobState::Trying | JobState::Paused => self.counts.done > 0,
+                state => state == JobState::Cancelled && self.counts.done >= self.preview.sample,
+            }
+    }
+
     pub fn can_restore(&self) -> bool {
         self.kind == Kind::Delete && self.counts.done > 0 && self.state != JobState::Running
     }

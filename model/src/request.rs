@@ -43,6 +43,11 @@ impl Kind {
         )
     }
 
+    /// Whether what it sends is meant to be processed.
+    pub fn feeds_consumer(self) -> bool {
+        matches!(self, Self::Redrive | Self::Copy | Self::Import | Self::Send | Self::MoveTask)
+    }
+
     /// None for a kind that can work from more than one.
     pub fn only_place(self) -> Option<Place> {
         match self {

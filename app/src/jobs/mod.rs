@@ -112,6 +112,8 @@ fn controls(page: &Page, job: &Job) -> AnyView {
             format!("Continue with {rest}"),
         ),
         JobState::Paused => button("resume", "", "Continue anyway".into()),
+        JobState::Cancelled if job.counts.came_back > 0 => button("resume", "", format!("Continue anyway with {rest}")),
+        JobState::Cancelled if job.has_sent_sample() => button("resume", "", format!("Continue with {rest}")),
         JobState::Finished => button("resume", "", "Try the rest again".into()),
         _ => button("resume", "primary", "Resume".into()),
     };
@@ -165,7 +167,7 @@ pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
             </div>
             <div class="notices">
                 {job.error.as_ref().map(|error| ui::problem("", error))}
-                {status.map(|status| ui::notice(if job.state == JobState::Paused { "warn" } else { "info" }, view! { <p>{status}</p> }))}
+                {status.map(|status| ui::notice(if job.state == JobState::Paused || counts.came_back > 0 { "warn" } else { "info" }, view! { <p>{status}</p> }))}
             </div>
             {job.kind.has_items().then(|| view! {
                 <section>

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use model::{Actor, Confirmation, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Result, Role, words};
+use model::{Actor, Confirmation, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Request, Result, Role, words};
 use rusqlite::{OptionalExtension, params};
 
 use super::{
@@ -198,17 +198,10 @@ impl Engine {
         else {
             return Ok(job);
         };
-        let mut request = job.request;
+        let try_first = job.request.try_first.filter(|_| !job.has_sent_sample());
+        let mut request = Request { try_first, ..job.request };
         request.rate = changes.rate.or(request.rate);
         request.reason = self.checked_reason(changes.reason)?.or(request.reason);
-        // A sample that was cut short, or could not be sent, is still a sample. One that went out gives way to the rest.
-        let went_out = match job.state {
-            JobState::Trying | JobState::Paused => job.counts.done > 0,
-            state => state == JobState::Cancelled && job.counts.done >= job.preview.sample,
-        };
-        if went_out {
-            request.try_first = None;
-        }
         self.store.durable.write(move |db| {
             db.execute("UPDATE items SET state = 'waiting' WHERE job = ? AND state IN ('failed', 'not_found')", [id.0])?;
             db.execute("UPDATE items SET detail = NULL WHERE job = ? AND state != 'done'", [id.0])?;
@@ -289,11 +282,13 @@ impl Engine {
                     .await?,
             ),
             JobState::Trying | JobState::Paused | JobState::Interrupted => {
-                if job.kind == Kind::MoveTask {
-                    self.cancel_own_move_task(&job).await?;
-                }
+                // What a sample showed stays in view, since the job can still be resumed.
+                let status = match job.kind {
+                    Kind::MoveTask => self.cancel_own_move_task(&job).await?,
+                    _ => job.status.clone().filter(|_| job.state != JobState::Interrupted),
+                };
                 if let Some(_lock) = self.claim(id).await? {
-                    self.record_ending(&job, &actor.name, JobState::Cancelled.into()).await?;
+                    self.record_ending(&job, &actor.name, Ending { status, ..JobState::Cancelled.into() }).await?;
                 }
             }
             _ => return Ok(job),
@@ -342,7 +337,7 @@ impl Engine {
 
 #[cfg(test)]
 mod tests {
-    use model::{Request, Selection};
+    use model::Selection;
 
     use super::*;
 

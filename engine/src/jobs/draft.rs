@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use model::{Actor, JobId, Kind, Place, Preview, Rate, Request, Result, Role, Route, Selection, words};
+use model::{Actor, JobId, Kind, Preview, Rate, Request, Result, Role, Route};
 use rusqlite::{Connection, params};
 
 use super::{
@@ -10,7 +10,7 @@ use super::{
     route::{Router, is_function, same_account},
     warnings,
 };
-use crate::{Engine, access::Cleared, clock, store::json, triage::hash};
+use crate::{Engine, access::Cleared, clock, store::json, sweep::refuse_during_move_task, triage::hash};
 
 /// A job that is not yet on record.
 pub(crate) struct Draft {
@@ -122,43 +122,18 @@ impl Engine {
         if request.sweeps() {
             cleared.confirm_live(request.live)?;
         }
-        let feeds_consumer =
-            matches!(request.kind, Kind::Redrive | Kind::Copy | Kind::Import | Kind::Send | Kind::MoveTask);
-        request.rate = request.rate.or(Some(if feeds_consumer { Rate::GENTLE } else { Rate::MAX }));
+        request.rate = request.rate.or(Some(if request.kind.feeds_consumer() { Rate::GENTLE } else { Rate::MAX }));
         (request.account, request.queue) = (Some(cleared.account.name().into()), cleared.queue.name.clone());
-        let mut notes = self.notes(&request);
-        let (fifo, queued) = (cleared.queue.is_fifo(), cleared.queue.depth.total());
-        if request.from == Place::Queue && matches!(request.kind, Kind::Redrive | Kind::Delete | Kind::MoveTask) {
-            match self.in_custody(&cleared.key).await? {
-                0 => {}
-                kept if fifo && request.kind != Kind::Delete => warnings.push(format!(
-                    "These may overtake the {} in custody. To keep each group in order, redrive from custody first.",
-                    words::messages(kept)
-                )),
-                kept => notes.push(format!("This leaves out the {} in custody.", words::messages(kept))),
-            }
-        }
-        if fifo && request.kind == Kind::Take && request.selection != Some(Selection::All) {
-            warnings.push(
-                "This can split a group. A redrive from custody would then overtake what stays in the queue.".into(),
-            );
-        }
-        if fifo && queued > 0 && matches!(request.kind, Kind::Restore | Kind::PutBack) {
-            let remedy = match request.kind {
-                Kind::PutBack => "take the rest into custody first, and then put them all back",
-                _ => "take the rest into custody first, and put it back after this",
-            };
-            warnings.push(format!(
-                "These go behind the {} in the queue, which can reorder a group. To keep its order, {remedy}.",
-                words::messages(queued)
-            ));
-        }
-        let preview = Preview {
-            notes,
+        let mut preview = Preview {
             warnings,
             trusts_named_targets: self.may(actor, Role::Operator, cleared.account.name(), "*"),
             ..Preview::default()
         };
+        self.caution(&cleared, &request, &mut preview).await?;
+        // Whoever reads the preview should not have to confirm it to learn this.
+        if !request.one_pass && (request.sweeps() || request.kind == Kind::MoveTask) {
+            refuse_during_move_task(&*cleared.account.aws().await?, &cleared.queue).await?;
+        }
         Ok(Draft { cleared, request, preview, author: actor.name.clone() })
     }
 
@@ -192,20 +167,6 @@ impl Engine {
             dlqs.extend(links.sources.iter().filter(|source| met.insert(source.to_string())).cloned());
         }
         Ok(())
-    }
-
-    fn notes(&self, request: &Request) -> Vec<String> {
-        let kept = words::span(self.config.keep_archive.as_secs() as i64);
-        let note = match request.kind {
-            Kind::Redrive => format!("Redriven messages get new ids. The originals stay in the archive for {kept}."),
-            Kind::Delete => format!("Deleted messages stay in the archive for {kept}, and can be restored."),
-            Kind::Restore | Kind::PutBack => "They get new ids and a new time sent. Nixie remembers where each came from.".into(),
-            Kind::Take => "This empties the DLQ of them, which silences CloudWatch alarms on it. In custody they never expire, and can be searched, redriven in order or put back.".into(),
-            Kind::Copy => "The originals stay where they are. The copies get new ids.".into(),
-            Kind::Erase => "Erasing removes these payloads from Nixie's store for good. It cannot be undone.".into(),
-            _ => return Vec::new(),
-        };
-        vec![note]
     }
 }
 

@@ -151,6 +151,18 @@ impl Engine {
         self.journal_rows(select, key, 0, |row| Ok((hash(row.get_ref(0)?.as_str()?), JobId(row.get(1)?)))).await
     }
 
+    /// A job that has purged the queue since this one was made.
+    pub(super) async fn purge_since(&self, job: &model::Job) -> Result<Option<JobId>> {
+        let select = "SELECT max(id) FROM jobs WHERE queue_key = ? AND kind = 'purge' AND state = 'finished' AND started_at >= ?";
+        let (key, since) = (job.queue_key.clone(), job.created_at.timestamp_millis());
+        self.store
+            .durable
+            .run(move |db| {
+                db.query_row(select, params![key, since], |row| Ok(row.get::<_, Option<i64>>(0)?.map(JobId)))
+            })
+            .await
+    }
+
     /// The jobs that may have left a message both in the queue and at its destination or in custody.
     pub(super) async fn unsettled_jobs(&self, key: &str) -> Result<Vec<i64>> {
         let select = format!(

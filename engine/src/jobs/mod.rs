@@ -1,6 +1,7 @@
 //! Every change is a job: previewed, confirmed, journalled, and resumable.
 
 mod actions;
+mod cautions;
 mod control;
 mod diffs;
 mod draft;

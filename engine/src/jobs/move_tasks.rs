@@ -8,6 +8,8 @@ use rusqlite::params;
 use super::control::Ending;
 use crate::{Engine, access::Cleared};
 
+const WHERE_SHOWN: &str = "The queue's page shows it, as does `nixie move-task QUEUE --list`.";
+
 impl Engine {
     pub(super) async fn refuse_if_unsettled(&self, cleared: &Cleared) -> Result<()> {
         self.unsettled_jobs(&cleared.key).await?.first().map_or(Ok(()), |job| {
@@ -27,12 +29,22 @@ impl Engine {
         }
         self.refuse_if_unsettled(cleared).await?;
         let rate = job.rate.0.map(|rate| rate.get().min(500) as i32);
-        let handle = aws.start_move_task(queue, job.request.to.clone(), rate).await?;
+        let handle =
+            aws.start_move_task(queue, job.request.to.clone(), rate).await.map_err(|error| match error.kind {
+                ErrorKind::Unanswered => {
+                    error.kind.error(format!("{} The task may have started.", error.message), WHERE_SHOWN)
+                }
+                _ => error,
+            })?;
         let remember = "UPDATE jobs SET task_handle = ? WHERE id = ?";
         self.store.durable.run(move |db| db.execute(remember, params![handle, id.0])).await?;
         self.discard_scans(&cleared.key).await?;
+        // A task that has ended has no handle, and a newer one may have followed it.
+        let mut started_at = None;
         loop {
-            let task = aws.move_tasks(queue).await?.into_iter().next().unwrap_or_default();
+            let mut tasks = aws.move_tasks(queue).await?.into_iter();
+            let task =
+                tasks.find(|task| *started_at.get_or_insert(task.started_at) == task.started_at).unwrap_or_default();
             let status = format!(
                 "SQS has moved about {} of {}.",
                 words::count(task.moved),
@@ -50,14 +62,11 @@ impl Engine {
                     )
                     .into(),
                 _ if self.stopping.is_cancelled() => ErrorKind::Unanswered
-                    .error(
-                        "Nixie stopped watching. SQS goes on with the task.",
-                        "The queue's page shows it, as does `nixie move-task QUEUE --list`.",
-                    )
+                    .error("Nixie stopped watching. SQS goes on with the task.", WHERE_SHOWN)
                     .into(),
                 _ => {
-                    if task.status == "RUNNING" && self.load_job(id).await?.cancelling {
-                        self.cancel_own_move_task(job).await?;
+                    if let (Some(handle), true) = (&task.handle, self.load_job(id).await?.cancelling) {
+                        aws.cancel_move_task(queue, handle).await?;
                     }
                     self.set_status(id, Some(status)).await?;
                     tokio::time::sleep(Duration::from_secs(1)).await;
@@ -68,17 +77,20 @@ impl Engine {
         }
     }
 
-    /// The queue's running task may by now be someone else's, so this goes by the job's own handle.
-    pub(super) async fn cancel_own_move_task(&self, job: &Job) -> Result<()> {
+    /// The queue's running task may by now be someone else's, so this goes by the job's own handle. Returns what to
+    /// say if a task runs on.
+    pub(super) async fn cancel_own_move_task(&self, job: &Job) -> Result<Option<String>> {
         let (id, select) = (job.id.0, "SELECT task_handle FROM jobs WHERE id = ?");
-        let handle: Option<String> =
+        let own: Option<String> =
             self.store.durable.run(move |db| db.query_row(select, [id], |row| row.get(0))).await?;
-        let Some(handle) = handle else { return Ok(()) };
         let cleared = self.queue_of(job).await?;
-        match cleared.account.aws().await?.cancel_move_task(&cleared.queue, &handle).await {
-            // It has ended already.
-            Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused) => Ok(()),
-            answer => answer,
+        let aws = cleared.account.aws().await?;
+        match aws.move_tasks(&cleared.queue).await?.into_iter().find_map(|task| task.handle) {
+            Some(running) if own.as_ref() == Some(&running) => {
+                aws.cancel_move_task(&cleared.queue, &running).await.map(|()| None)
+            }
+            running => Ok(running
+                .map(|_| format!("A move task runs on, which Nixie cannot tell to be this job's. {WHERE_SHOWN}"))),
         }
     }
 

@@ -149,7 +149,7 @@ async fn poll(holds: Arc<Holds>, pace: Arc<Pace>, takes_all: bool) -> Result<Pol
 }
 
 /// A move task skips what is hidden, and may end early over it. Not every policy or emulator can say if one runs.
-async fn refuse_during_move_task(aws: &Aws, queue: &Queue) -> Result<()> {
+pub(crate) async fn refuse_during_move_task(aws: &Aws, queue: &Queue) -> Result<()> {
     match tokio::time::timeout(Duration::from_secs(2), aws.move_tasks(queue)).await {
         Ok(Ok(tasks)) if tasks.iter().any(|task| task.status == "RUNNING") => Err(ErrorKind::Conflict.error(
             format!("An SQS move task is emptying {}, and reading the queue would hide messages from it.", queue.name),

@@ -482,3 +482,12 @@ fn a_source_outside_the_accounts_filter_still_counts_for_routes_and_roles() {
         assert!(rig.engine.queues(&operator()).await.unwrap().iter().all(|queue| queue.name != "payments"));
     });
 }
+
+#[test]
+fn a_preview_says_when_it_could_not_read_the_destinations_triggers() {
+    rig(async |rig| {
+        rig.sandbox.world().faults.errors.insert("ListEventSourceMappings".into(), "AccessDeniedException".into());
+        let warnings = rig.preview(request(Kind::Redrive, "orders-dlq", All)).await.preview.warnings;
+        assert!(warnings.concat().contains("cannot tell whether a trigger is off"), "{warnings:?}");
+    });
+}

@@ -99,8 +99,15 @@ fn a_preview_warns_where_a_fifo_group_is_split_between_custody_and_the_queue() {
     rig(async |rig| {
         rig.fill("orders.fifo", 8, 1);
         rig.run(request(Kind::Take, "orders-dlq.fifo", matching("$.n<3"))).await;
-        for (kind, words) in [(Kind::PutBack, "go behind the 5 messages"), (Kind::Redrive, "overtake the 3 messages")] {
-            let warnings = rig.preview(request(kind, "orders-dlq.fifo", All)).await.preview.warnings;
+        for (kind, from, selection, words) in [
+            (Kind::PutBack, Place::Custody, All, "go behind the 5 messages"),
+            (Kind::Redrive, Place::Queue, All, "overtake the 3 messages"),
+            (Kind::Redrive, Place::Custody, All, "go ahead of the 5 messages"),
+            (Kind::Take, Place::Queue, matching("$.n=4"), "can split a group"),
+            (Kind::PutBack, Place::Custody, matching("$.n=1"), "can split a group"),
+        ] {
+            let warnings =
+                rig.preview(Request { from, ..request(kind, "orders-dlq.fifo", selection) }).await.preview.warnings;
             assert!(warnings.iter().any(|warning| warning.contains(words)), "{warnings:?}");
         }
     });
@@ -240,16 +247,18 @@ fn erasing_from_the_archive_spares_what_custody_has() {
 }
 
 #[test]
-fn a_resume_does_not_repeat_an_unanswered_send_of_what_has_since_been_deleted() {
-    rig(async |rig| {
-        rig.fill("orders", 3, 0);
-        rig.sandbox.world().faults.errors.insert("SendMessageBatch".into(), "InternalError".into());
-        let redrive = rig.run(request(Kind::Redrive, "orders-dlq", All)).await;
-        rig.sandbox.world().faults.errors.clear();
-        rig.run(request(Kind::Delete, "orders-dlq", All)).await;
-        let counts = rig.resume(&redrive).await.counts;
-        assert_eq!((counts.not_found, counts.maybe_duplicated, rig.depth("orders").0), (3, 3, 0));
-    });
+fn a_resume_does_not_repeat_an_unanswered_send_of_what_has_since_been_deleted_or_purged() {
+    for removal in [request(Kind::Delete, "orders-dlq", All), Request::new(Kind::Purge, &"orders-dlq".into())] {
+        rig(async |rig| {
+            rig.fill("orders", 3, 0);
+            rig.sandbox.world().faults.errors.insert("SendMessageBatch".into(), "InternalError".into());
+            let redrive = rig.run(request(Kind::Redrive, "orders-dlq", All)).await;
+            rig.sandbox.world().faults.errors.clear();
+            rig.run(removal).await;
+            let counts = rig.resume(&redrive).await.counts;
+            assert_eq!((counts.not_found, counts.maybe_duplicated, rig.depth("orders").0), (3, 3, 0));
+        });
+    }
 }
 
 #[test]
@@ -284,5 +293,19 @@ fn a_sample_that_was_sent_and_then_cancelled_gives_way_to_the_rest() {
         let job = rig.run(Request { try_first: Some(5), ..request(Kind::Redrive, "orders-dlq", All) }).await;
         rig.engine.cancel(&operator(), job.id).await.unwrap();
         assert_eq!((rig.resume(&job).await.state, rig.depth("orders").0), (JobState::Finished, 8));
+    });
+}
+
+#[test]
+fn cancelling_a_move_task_whose_start_got_no_answer_says_that_a_task_runs_on() {
+    rig(async |rig| {
+        rig.fill("orders", 5, 0);
+        let preview = rig.preview(move_task()).await;
+        rig.sandbox.world().faults.lost_answer = 1.0;
+        let job = rig.wait(&rig.start(&preview).await).await;
+        rig.sandbox.world().faults.lost_answer = 0.0;
+        assert!(job.error.unwrap().message.contains("may have started"));
+        assert!(rig.engine.cancel(&operator(), job.id).await.unwrap().status.unwrap().contains("runs on"));
+        assert!(rig.engine.preview(&operator(), move_task()).await.unwrap_err().message.contains("is emptying"));
     });
 }

@@ -274,7 +274,11 @@ impl Cli {
                     .await
                     .map(|exit| if job.counts.processed < job.counts.done { Exit::InPart } else { exit });
             }
-            Some(Jobs::Cancel { job, .. }) => self.wait(&engine.cancel(actor, job).await?).await?,
+            Some(Jobs::Cancel { job, .. }) => {
+                let job = self.wait(&engine.cancel(actor, job).await?).await?;
+                job.status.iter().for_each(say);
+                job
+            }
             Some(Jobs::Rate { job, rate }) => engine.set_rate(actor, job, rate).await?,
         };
         self.out.one(&job, || totals(&job));

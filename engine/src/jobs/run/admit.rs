@@ -67,12 +67,12 @@ impl Runner<'_> {
 
     pub(super) async fn admit_shelved(&mut self, batch: Vec<Shelved>) -> Result<()> {
         // A sweep repeats an unanswered send from its own copy, which stays when the original is deleted.
-        let deleters = match self.job.request.sweeps() {
-            true => self.engine.deleters(&self.cleared.key).await?,
-            false => HashMap::new(),
+        let (deleters, purge) = match self.job.request.sweeps() {
+            true => (self.engine.deleters(&self.cleared.key).await?, self.engine.purge_since(self.job).await?),
+            false => (HashMap::new(), None),
         };
         for Shelved { item, message, unanswered, maybe_still_queued } in batch {
-            match (message, deleters.get(&hash(&item.1))) {
+            match (message, deleters.get(&hash(&item.1)).or(purge.as_ref())) {
                 (_, Some(job)) => self.skip(item, format!("Job {job} has since deleted it, so it is not sent again.")),
                 (Some(message), None) => {
                     let doubt = unanswered
