@@ -162,14 +162,10 @@ pub(crate) async fn refuse_during_move_task(aws: &Aws, queue: &Queue) -> Result<
 impl Sweep {
     /// `lock` is the queue's, from [`Engine::wait_for_lock`].
     pub async fn begin(cleared: &Cleared, lock: Lock) -> Result<Self> {
-        let (aws, known) = (cleared.account.aws().await?, &cleared.queue);
-        let queue = async {
-            match known.read_at.filter(|at| (clock::now() - *at).num_milliseconds() <= 250) {
-                Some(_) => Ok(known.clone()),
-                None => aws.describe(&known.url).await.map(Arc::new),
-            }
-        };
-        let (queue, ()) = tokio::try_join!(queue, refuse_during_move_task(&aws, known))?;
+        let (aws, mut queue) = (cleared.account.aws().await?, cleared.queue.clone());
+        if queue.read_at.is_none_or(|at| (clock::now() - at).num_milliseconds() > 250) {
+            queue = Arc::new(aws.describe(&queue.url).await?);
+        }
         let at_start = queue.depth;
         let (holds, stop_renewing) = (Arc::new(Holds::new(aws, queue, lock)), CancellationToken::new());
         let (renewing, stop) = (holds.clone(), stop_renewing.clone());
@@ -178,7 +174,7 @@ impl Sweep {
                 renewing.renew().await;
             }
         });
-        Ok(Self {
+        let mut sweep = Self {
             holds,
             polls: JoinSet::new(),
             pace: Arc::default(),
@@ -199,7 +195,15 @@ impl Sweep {
             met: Seen::default(),
             group_sizes: HashMap::new(),
             deleted: 0,
-        })
+        };
+        // The first polls leave a move task plenty of a large queue to go on with, so they need not wait for its check.
+        if at_start.visible > 100 * FIRST_POLLS as u64 && !sweep.holds.queue.is_fifo() {
+            sweep.start_polls();
+        }
+        match refuse_during_move_task(&sweep.holds.aws, &sweep.holds.queue).await {
+            Ok(()) => Ok(sweep),
+            Err(error) => sweep.finish().await.and(Err(error)),
+        }
     }
 
     pub fn seen(&self) -> u64 {

@@ -309,3 +309,15 @@ fn cancelling_a_move_task_whose_start_got_no_answer_says_that_a_task_runs_on() {
         assert!(rig.engine.preview(&operator(), move_task()).await.unwrap_err().message.contains("is emptying"));
     });
 }
+
+#[test]
+fn a_scan_that_a_move_task_stops_leaves_nothing_hidden() {
+    rig(async |rig| {
+        rig.fill("orders", 1000, 0);
+        let sqs = aws_sdk_sqs::Client::new(&rig.sandbox.sdk_config());
+        sqs.start_message_move_task().source_arn(sandbox::queue_arn("orders-dlq")).send().await.unwrap();
+        let scan = rig.engine.scan(&operator(), &"orders-dlq".into(), Default::default()).await.unwrap();
+        assert_eq!(nixie_engine::Engine::scanned(scan).await.unwrap_err().kind, ErrorKind::Conflict);
+        assert_eq!(rig.depth("orders-dlq"), (1000, 0));
+    });
+}
