@@ -151,7 +151,7 @@ impl Engine {
     pub(crate) fn mask_invocation(&self, invocation: &mut Invocation, secrets: &[String]) {
         if !self.masks.is_empty() {
             let texts = invocation.lines.iter_mut().map(|line| &mut line.text).chain(&mut invocation.error_message);
-            texts.for_each(|text| *text = crate::payload::Masks::without(secrets, &self.masks.text(text)));
+            texts.for_each(|text| *text = self.masks.quoting(secrets, text).into());
         }
     }
 }

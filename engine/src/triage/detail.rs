@@ -54,7 +54,8 @@ impl View {
             )?;
         }
         self.engine.mask_invocation(&mut invocation, secrets);
-        let error = attempt.error.as_ref().map(|error| Masks::without(secrets, error).into());
+        let error =
+            attempt.error.as_ref().map(|error| Masks::without(&self.engine.masks.with_remnants(secrets), error).into());
         Ok(Attempt { invocation: Arc::new(invocation), error, ..attempt.clone() })
     }
 

@@ -249,7 +249,7 @@ impl View {
             let cause = explanation.findings[at].cause;
             Some(
                 masks
-                    .secrets(&message)
+                    .with_remnants(&masks.secrets(&message))
                     .into_iter()
                     .filter(|secret| explanation.causes[cause as usize].title.contains(secret))
                     .map(|secret| (cause, secret))

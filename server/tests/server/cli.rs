@@ -125,15 +125,18 @@ fn a_backup_taken_while_serving_opens_whole() {
 #[test]
 fn masks_hide_values_everywhere_and_a_redrive_sends_the_truth() {
     let rig = Rig::new(0);
-    rig.configure("mask.paths = ['$.card']\njson_logs = true");
-    let id = rig.sandbox.world().dead_letter("orders", Content::new(r#"{"card":"4111-SECRET","n":1}"#));
+    rig.configure("mask.paths = ['$.card', '$.address']\njson_logs = true");
+    let id = rig
+        .sandbox
+        .world()
+        .dead_letter("orders", Content::new(r#"{"card":"4111-SECRET","address":"High St, SECRET Town","n":1}"#));
     {
         let world = &mut *rig.sandbox.world();
         world.add_trigger("orders", "charge", 1);
         for line in [
             "START RequestId: r Version: 1",
             &format!(r#"{id} {{"card":"4111-SECRET"}}"#),
-            "[ERROR] Declined: card 4111-SECRET\nTraceback",
+            "[ERROR] Declined: card 4111-SECRET for address: High St, SECRET Town\nTraceback",
             "REPORT RequestId: r\tDuration: 1 ms",
         ] {
             world.log("/aws/lambda/charge", "s", world.now, line.into());
@@ -164,7 +167,7 @@ fn masks_hide_values_everywhere_and_a_redrive_sends_the_truth() {
     until(|| ["1 done", "check:no-dlq", "shipped"].iter().all(|entry| server.log.lock().unwrap().contains(entry)));
     assert_eq!(
         rig.sandbox.world().queue("orders").messages().next().unwrap().content.body,
-        r#"{"card":"4111-SECRET","n":2}"#
+        r#"{"card":"4111-SECRET","address":"High St, SECRET Town","n":2}"#
     );
     let log = server.log.lock().unwrap();
     assert!(!log.contains("SECRET") && log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));

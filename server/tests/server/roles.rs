@@ -70,7 +70,7 @@ const RULES: &[(&str, &str, Role)] = &[
     ("POST /api/v1/queues/{queue}/move-tasks/cancel", "", Operator),
     ("POST /api/v1/jobs", r#"{"kind":"purge","queue":"orders-dlq"}"#, Operator),
     ("POST /api/v1/jobs/{job}/confirm", "{}", Operator),
-    ("POST /api/v1/jobs/{job}/resume", "{}", Operator),
+    ("POST /api/v1/jobs/{job}/resume", "", Operator),
     ("POST /api/v1/jobs/{job}/cancel", "", Operator),
     ("PUT /api/v1/jobs/{job}/rate", r#"{"rate":"5"}"#, Operator),
 ];
@@ -209,7 +209,7 @@ fn an_edit_takes_the_role_where_the_message_goes_and_may_not_lift_a_mask() {
         team.server.call("POST /api/v1/jobs", &[("authorization", bearer)], &request)
     };
     let removal = r#"{"remove":"$.card"}"#;
-    assert_eq!(redrive(&narrow, &team.message, "").json()["reason"], "card=••• ");
+    assert_eq!(redrive(&narrow, &team.message, "").json()["reason"], "card=•••");
     assert_eq!([&narrow, &wide].map(|bearer| redrive(bearer, &team.message, removal).status), [403, 200]);
     let plant = |bearer: &String| {
         team.server

@@ -1,11 +1,13 @@
 //! Hides configured values wherever a payload or a log line is shown, searched or exported. Masks apply to every
 //! queue, so they follow a message wherever it is moved or copied.
 
-use std::{borrow::Cow, cmp::Reverse, ops::Range, sync::LazyLock};
+mod text;
+
+use std::{borrow::Cow, cmp::Reverse, ops::Range};
 
 use itertools::Itertools;
 use model::{Attribute, ErrorKind, Message, Result};
-use regex::{Captures, Regex, escape};
+use regex::{Regex, escape};
 
 use super::{
     decode::{decode, rewrap},
@@ -23,8 +25,9 @@ const DISTINCTIVE: usize = 6;
 /// JSON inside a string inside JSON, and so on. What lies deeper is hidden whole.
 const MOST_NESTED: usize = 8;
 
-static ESCAPE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?:\\u[0-9a-fA-F]{4})+|\\["\\/nrt]"#).expect("the pattern is valid"));
+fn holds_json(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '[', '"']) && json::is_valid(text)
+}
 
 fn response(envelope: &str) -> Option<&str> {
     Some(envelope).filter(|text| text.contains("responsePayload")).and_then(json::object)?.get("responsePayload")
@@ -61,7 +64,7 @@ impl Masks {
             .join("|");
         // A quoted value runs to its closing quote, a bare one to a separator, and an object or list to the line's end.
         let value = r#"\\+".*?\\+"(?:\s*[,}\]]|$)|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\[{"'\\].*|[^,}\]\n]+"#;
-        let in_text = format!(r#"(?m)((?:^|\W)(?:{keys})\\*["']?\s*[:=]\s*)({value})"#);
+        let in_text = format!(r#"(?m)(?:^|\W)(?:{keys})\\*["']?\s*[:=]\s*({value})"#);
         Ok(Self {
             quoted_in_text: (!keys.is_empty()).then(|| pattern(&in_text)).transpose()?,
             patterns: config.patterns.iter().map(pattern).try_collect()?,
@@ -73,19 +76,6 @@ impl Masks {
 
     pub fn is_empty(&self) -> bool {
         self.paths.is_empty() && self.attributes.is_empty() && self.patterns.is_empty()
-    }
-
-    fn by_pattern<'a>(&self, text: Cow<'a, str>) -> Cow<'a, str> {
-        self.patterns.iter().fold(text, |text, pattern| {
-            if pattern.is_match(&text) { pattern.replace_all(&text, MASK).into_owned().into() } else { text }
-        })
-    }
-
-    /// For log lines, errors and bodies that are not JSON.
-    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.by_pattern(
-            self.quoted_in_text.as_ref().map_or(text.into(), |keys| keys.replace_all(text, format!("${{1}}{MASK} "))),
-        )
     }
 
     fn hides_attribute(&self, name: &str) -> bool {
@@ -109,42 +99,29 @@ impl Masks {
         values
     }
 
-    fn has_masked_key(&self, keys: &[Cow<str>]) -> bool {
-        keys.iter().any(|key| self.keys.iter().any(|masked| masked == key) || self.hides_attribute(key))
+    /// For JSON in which it is not known where paths start, so that each is recognised by its last key.
+    fn keyed_values<'a>(&self, text: &'a str) -> Vec<&'a str> {
+        let is_masked = |key: &Cow<str>| self.keys.iter().any(|masked| masked == key) || self.hides_attribute(key);
+        let mut values = Vec::new();
+        json::leaves(text, &mut |keys, leaf| values.extend(keys.iter().any(is_masked).then_some(leaf)));
+        values
     }
 
-    /// Masks what a string holds or quotes, and adds what that hides to `hidden`. Where its own paths start is not
-    /// known, so each is recognised by its last key. None if it is no such string, or nothing is hidden.
-    fn in_string(&self, token: &str, depth: usize, hidden: &mut Vec<String>) -> Option<String> {
-        let text = Some(token)
-            .filter(|token| token.starts_with('"'))
-            .map(json::text)
-            .filter(|text| text.contains([':', '=']))?;
-        if depth == MOST_NESTED {
-            return Some(json::quote(MASK));
-        }
-        if !text.trim_start().starts_with(['{', '[', '"']) || !json::is_valid(&text) {
+    /// Adds the masked values that the strings in this JSON hold or quote.
+    fn find_in_strings(&self, text: &str, depth: usize, found: &mut Vec<String>) {
+        json::tokens(text, &mut |token| match json::text(token) {
+            _ if !token.starts_with('"') || depth == MOST_NESTED => {}
+            inner if holds_json(&inner) => {
+                found.extend(self.keyed_values(&inner).into_iter().map(|value| json::text(value).into()));
+                self.find_in_strings(inner.trim(), depth + 1, found);
+            }
             // Only quotes show where a value ends, and so what else would repeat it.
-            let values =
-                self.quoted_in_text.iter().flat_map(|keys| keys.captures_iter(&text)).filter_map(|found| found.get(2));
-            let quoted = values.map(|value| value.as_str()).filter(|value| value.starts_with(['"', '\'', '\\']));
-            hidden.extend(quoted.map(|value| value.trim_matches(['"', '\'', '\\', ',', '}', ']', ' ']).to_owned()));
-            return Some(self.text(&text)).filter(|masked| *masked != text).map(|masked| json::quote(&masked));
-        }
-        let mut changes = Vec::new();
-        json::leaves(&text, &mut |keys, leaf| {
-            let masked = if self.has_masked_key(keys) {
-                hidden.push(json::text(leaf).into());
-                Some(json::quote(MASK))
-            } else {
-                let nested = self.in_string(leaf, depth + 1, hidden);
-                let plain = json::text(nested.as_deref().unwrap_or(leaf));
-                let shown = self.by_pattern(plain.clone());
-                (nested.is_some() || shown != plain).then(|| json::quote(&shown))
-            };
-            changes.extend(masked.map(|masked| (json::span(&text, leaf), masked)));
+            prose => {
+                let values = self.keyed_in_text(&prose).map(|value| value.as_str());
+                let quoted = values.filter(|value| value.starts_with(['"', '\'', '\\']));
+                found.extend(quoted.map(|value| value.trim_matches(['"', '\'', '\\', ',', '}', ']', ' ']).into()));
+            }
         });
-        splice(&text, changes).map(|masked| json::quote(&masked))
     }
 
     /// The values that masks hide in this message, longest first, for hiding them where an error quotes one bare.
@@ -160,7 +137,7 @@ impl Masks {
                 }
                 let quoting = if is_envelope { response(layer) } else { Some(layer) };
                 if let Some(text) = quoting.filter(|text| text.contains(['\\', '\''])) {
-                    json::tokens(text, &mut |token| drop(self.in_string(token, 0, &mut secrets)));
+                    self.find_in_strings(text, 0, &mut secrets);
                 }
             }
         }
@@ -194,19 +171,6 @@ impl Masks {
         }
     }
 
-    pub fn without(secrets: &[String], text: &str) -> String {
-        let hide = |text: &str| {
-            let hide_one =
-                |text: String, secret: &String| if text.contains(secret) { text.replace(secret, MASK) } else { text };
-            secrets.iter().fold(text.into(), hide_one)
-        };
-        // An error that prints a value as JSON may escape any of its characters.
-        let text = hide(text);
-        let plain =
-            ESCAPE.replace_all(&text, |escape: &Captures| json::text(&format!("\"{}\"", &escape[0])).into_owned());
-        if plain != text && secrets.iter().any(|secret| plain.contains(secret)) { hide(&plain) } else { text }
-    }
-
     /// A path of one key is meant for the payload, and not for an envelope's own `id` or `detail`. A function's
     /// response, which a failure record has beside its payload, counts as one.
     fn path_values<'a>(&self, layer: &'a str, is_envelope: bool) -> Vec<&'a str> {
@@ -216,45 +180,53 @@ impl Masks {
         own.chain(answered).collect()
     }
 
-    /// `inner` is where the next layer in lies, which is masked already.
-    fn layer(&self, original: &str, inner: Option<Range<usize>>, secrets: &[String]) -> Option<String> {
-        let secrets =
-            secrets.iter().filter(|secret| inner.is_some() || secret.len() >= DISTINCTIVE).cloned().collect_vec();
-        if !json::is_container(original) {
-            return inner
-                .is_none()
-                .then(|| Self::without(&secrets, &self.text(original)))
-                .filter(|masked| masked != original);
-        }
-        let mut changes = Vec::new();
-        json::tokens(original, &mut |token| {
-            let at = json::span(original, token);
-            if inner.as_ref().is_some_and(|inner| inner.contains(&at.start)) {
+    /// Hides each of `values` whole, and masks within every other key and scalar outside `inner`. None if nothing is hidden.
+    fn in_json(
+        &self,
+        text: &str,
+        values: Vec<&str>,
+        inner: Range<usize>,
+        secrets: &[String],
+        depth: usize,
+    ) -> Option<String> {
+        let mut changes = values.into_iter().map(|value| (json::span(text, value), json::quote(MASK))).collect_vec();
+        json::tokens(text, &mut |token| {
+            let at = json::span(text, token);
+            if inner.contains(&at.start) {
                 return;
             }
-            let nested = self.in_string(token, 0, &mut Vec::new());
-            let plain = json::text(nested.as_deref().unwrap_or(token));
+            let plain = json::text(token);
             // An error may quote a secret, but a key or a number has one only by being it.
-            let is_prose = token.starts_with('"') && !original[at.end..].trim_start().starts_with(':');
-            let hidden = match is_prose {
-                true => Self::without(&secrets, &plain),
-                false if secrets.iter().any(|secret| *secret == plain) => MASK.into(),
-                false => plain.to_string(),
+            let is_prose = token.starts_with(['"', '{', '[']) && !text[at.end..].trim_start().starts_with(':');
+            let shown = match () {
+                _ if secrets.iter().any(|secret| *secret == plain) => MASK.into(),
+                _ if !is_prose => self.text(&plain),
+                _ if !holds_json(&plain) => self.quoting(secrets, &plain),
+                _ if depth == MOST_NESTED => MASK.into(),
+                _ => {
+                    let nested = plain.trim();
+                    self.in_json(nested, self.keyed_values(nested), 0..0, secrets, depth + 1)
+                        .map_or(Cow::from(&*plain), Cow::from)
+                }
             };
-            let hidden = self.by_pattern(hidden.into());
-            changes.extend((nested.is_some() || hidden != plain).then(|| (at, json::quote(&hidden))));
+            changes.extend((shown != plain).then(|| (at, json::quote(&shown))));
         });
-        let hide = |text: &str, values: Vec<&str>| {
-            // One path may lie within another.
-            let spans = values.into_iter().map(|value| json::span(text, value)).sorted_by_key(|at| at.start);
-            let outermost =
-                spans.coalesce(|outer, next| if next.start < outer.end { Ok(outer) } else { Err((outer, next)) });
-            splice(text, outermost.map(|at| (at, json::quote(MASK))).collect())
-        };
-        let mut text = splice(original, changes).unwrap_or_else(|| original.into());
-        text = hide(&text, self.attribute_values(&text)).unwrap_or(text);
-        text = hide(&text, self.path_values(&text, inner.is_some())).unwrap_or(text);
-        Some(text).filter(|masked| masked != original)
+        // One change may lie within another.
+        changes.sort_by_key(|(at, _)| at.start);
+        changes.dedup_by(|(next, _), (outer, _)| next.start < outer.end);
+        splice(text, changes).filter(|masked| masked != text)
+    }
+
+    /// `inner` is where the next layer in lies, which is masked already.
+    fn layer(&self, text: &str, inner: Option<Range<usize>>, secrets: &[String]) -> Option<String> {
+        let secrets =
+            secrets.iter().filter(|secret| inner.is_some() || secret.len() >= DISTINCTIVE).cloned().collect_vec();
+        if !json::is_container(text) {
+            return inner.is_none().then(|| self.quoting(&secrets, text).into_owned()).filter(|masked| masked != text);
+        }
+        let answered = response(text).map(|response| self.keyed_values(response)).unwrap_or_default();
+        let values = [self.path_values(text, inner.is_some()), self.attribute_values(text), answered].concat();
+        self.in_json(text, values, inner.unwrap_or_default(), &secrets, 0)
     }
 
     pub fn message(&self, mut message: Message) -> Message {
@@ -272,14 +244,14 @@ impl Masks {
         message.masked = masked.is_some();
         message.body = masked.unwrap_or(message.body);
         for id in message.group.iter_mut().chain(&mut message.deduplication_id) {
-            let hidden = Self::without(&secrets, &self.by_pattern(id.as_str().into()));
+            let hidden = self.quoting(&secrets, id).into_owned();
             message.masked |= std::mem::replace(id, hidden) != *id;
         }
         for (name, attribute) in &mut message.attributes {
             let hidden = if self.hides_attribute(name) {
                 MASK.into()
             } else {
-                Self::without(&secrets, &self.text(attribute.value()))
+                self.quoting(&secrets, attribute.value()).into_owned()
             };
             if hidden != attribute.value() {
                 (*attribute, message.masked) = (Attribute::new("String", hidden), true);
@@ -352,6 +324,13 @@ mod tests {
             failure(json!({"errorMessage": "bad input number=SECRET"})),
             failure(json!({"card": {"number": "SECRET"}})),
             failure(json!({"errorMessage": json!({"number": "SECRET", "why": "SECRET declined"}).to_string()})),
+            failure(json!({"config": {"headers": {"Token": "SECRET"}}, "body": {"card": {"number": "SECRET2"}}})),
+            failure(json!({"errorMessage": r#"{"number=SECRET": 1}"#})),
+            json!({"card": {"number": "12, SECRET} St"}, "error": "bad number: 12, SECRET} St"}).to_string(),
+            json!({"card": {"number": "SECRET <a@b>"}, "error": "Error: cannot mail SECRET <a@b>"}).to_string(),
+            json!({"card": {"number": ["SECRET é Hartmann", "Hartmann"]}, "error": r"SECRET \u00e9 Hartmann"}).to_string(),
+            json!({"card": {"number": "😀\u{8}SECRET"}, "error": r"bad \ud83d\ude00\bSECRET \ud83d"}).to_string(),
+            json!({"cc": r#"["SECRET\u0040b.example"]"#}).to_string(),
             json!({"error": "declined number=SECRET"}).to_string(),
             json!({"first": format!("Failed to process {order}"), "then": "4111-SECRET declined"}).to_string(),
             json!({"card": {"number": "é & SECRET"}, "error": r"bad \u00E9 \u0026 SECRET"}).to_string(),
@@ -388,11 +367,20 @@ mod tests {
         let masks = Masks::new(&config::Mask { paths, ..Default::default() }).unwrap();
         for shown in [
             r#"{"id":"e1","source":"s","detail-type":"t","detail":{"id":"•••","ssn":"•••","card":"•••","n":1}}"#,
-            r#"{"requestContext":{"functionArn":"f"},"requestPayload":{"card":"•••"},"responsePayload":{"name":"Timeout"}}"#,
+            r#"{"requestContext":{"functionArn":"f"},"requestPayload":{"card":"•••"},"responsePayload":{"name":"•••","errorType":"secret"}}"#,
         ] {
             let body = shown.replace(r#""card":"•••""#, r#""card":{"number":"4111"}"#).replace(MASK, "secret");
             assert_eq!(masks.message(Message { body, ..Message::default() }).body, shown);
         }
+    }
+
+    #[test]
+    fn hiding_one_value_neither_uncovers_another_nor_alters_the_text_around_it() {
+        let paths = ["$.payment.cvv", "$.customer.name"].map(String::from).into();
+        let masks = Masks::new(&config::Mask { paths, ..Default::default() }).unwrap();
+        let body = r#"{"payment":{"cvv":"737"},"error":"Invalid(name='payment')"}"#.into();
+        assert!(!masks.message(Message { body, ..Message::default() }).body.contains("737"));
+        assert_eq!(Masks::without(&["Zoë".into()], r"C:\new\temp Zo\u00eb!"), r"C:\new\temp •••!");
     }
 
     #[test]
