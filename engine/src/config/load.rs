@@ -80,7 +80,7 @@ impl Config {
         }
         // Only the file alone can give a mistake's line. What it lacks, a variable may have supplied.
         let config: Self = table.try_into().map_err(|error| match toml::from_str::<Self>(&text) {
-            Err(own) if own.message() == error.message() || !own.message().starts_with("missing field") => at_line(own),
+            Err(own) if own.message() == error.message() || overridden.is_empty() => at_line(own),
             _ => invalid(format!(
                 "With the NIXIE__ variables, a setting is wrong: {}.",
                 without_values(&error.to_string())

@@ -92,8 +92,8 @@ pub async fn serve(engine: Engine, demo: bool, open: bool) -> Result<()> {
         signal.await;
         stopping.graceful_shutdown(Some(Duration::from_secs(3)));
     });
-    engine.watch();
     tracing::info!("Nixie is at {url}");
+    engine.watch();
     if open && let Err(error) = open::that_detached(&url) {
         tracing::warn!("Could not open a browser ({error}). Open {url} yourself.");
     }

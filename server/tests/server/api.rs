@@ -132,6 +132,7 @@ fn each_body_is_in_the_openapi_document_and_a_missing_or_misspelt_field_is_refus
             "jobs",
             r#"{"kind":"delete","queue":"orders-dlq","one_pass":true,"selection":{"where":"x"},"selection":"all"}"#,
         ),
+        ("jobs/1/confirm", "try_first=true"),
         ("jobs/1/resume", r#"{"rat":"max"}"#),
     ] {
         assert_eq!(server.call(&format!("POST /api/v1/{request}"), &[], body).json()["kind"], "invalid", "{body}");

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use app::Page;
 use axum::{
     Json,
-    body::Body,
+    body::{Body, Bytes},
     extract::{Path, Query},
     http::HeaderMap,
 };
 use futures::TryStreamExt;
-use model::{Attribute, Confirmation, Item, Job, Kind, Message, MoveTask, Rate, Request, Role};
-use serde::{Deserialize, Serialize};
+use model::{Attribute, Confirmation, ErrorKind, Item, Job, Kind, Message, MoveTask, Rate, Request, Role};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use utoipa::{IntoParams, ToSchema};
 
@@ -65,6 +65,16 @@ pub struct Resumption {
     #[schema(value_type = Option<String>, pattern = "^([1-9][0-9]{0,8}|max)$")]
     rate: Option<Rate>,
     reason: Option<String>,
+}
+
+/// Going by the Content-Type would take a body that lacks one for no body, and drop its choices.
+fn optional<T: DeserializeOwned + Default>(body: &[u8]) -> model::Result<T> {
+    if body.is_empty() {
+        return Ok(T::default());
+    }
+    let Json(Object(choices)) = Json::from_bytes(body)
+        .map_err(|refusal| ErrorKind::Invalid.error(refusal.body_text(), "See /api/v1/openapi.json."))?;
+    Ok(choices)
 }
 
 /// With an `Idempotency-Key`, the same `identity` gives the same job however often it is sent.
@@ -179,15 +189,14 @@ pub async fn items(page: Page, Path(job): Path<String>, Query(paging): Query<Pag
 
 /// Start a previewed job; if the same change is under way, the answer is that other job
 #[utoipa::path(post, path = "/jobs/{job}/confirm", params(("job" = String, Path)), request_body = Option<Confirmation>, responses((status = 200, body = Job)))]
-pub async fn confirm(page: Page, Path(job): Path<String>, choices: Option<Json<Object<Confirmation>>>) -> Answer<Job> {
-    let Json(Object(confirmation)) = choices.unwrap_or_default();
-    Ok(Json(page.engine().confirm(&page.actor, job.parse()?, confirmation).await?))
+pub async fn confirm(page: Page, Path(job): Path<String>, body: Bytes) -> Answer<Job> {
+    Ok(Json(page.engine().confirm(&page.actor, job.parse()?, optional(&body)?).await?))
 }
 
 /// Go on with a job that stopped
 #[utoipa::path(post, path = "/jobs/{job}/resume", params(("job" = String, Path)), request_body = Option<Resumption>, responses((status = 200, body = Job)))]
-pub async fn resume(page: Page, Path(job): Path<String>, changes: Option<Json<Object<Resumption>>>) -> Answer<Job> {
-    let Json(Object(Resumption { rate, reason })) = changes.unwrap_or_default();
+pub async fn resume(page: Page, Path(job): Path<String>, body: Bytes) -> Answer<Job> {
+    let Resumption { rate, reason } = optional(&body)?;
     Ok(Json(
         page.engine()
             .resume(&page.actor, job.parse()?, Confirmation { rate, reason, ..Confirmation::default() })

@@ -8,7 +8,7 @@ use serde::{
 };
 
 /// A struct that must be written as an object.
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Object<T>(pub T);
 
 struct Fields<T>(PhantomData<T>);
