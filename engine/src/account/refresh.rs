@@ -7,7 +7,10 @@ use itertools::Itertools;
 use model::{ErrorKind, Function, Panel, Queue, Result, Snapshot, short_name};
 
 use super::Account;
-use crate::{aws::Aws, clock};
+use crate::{
+    aws::{Aws, region_and_owner},
+    clock,
+};
 
 const CONCURRENT_READS: usize = 100;
 /// Seconds for which one command or preview need not ask the same thing again.
@@ -202,8 +205,19 @@ impl Account {
         Ok(())
     }
 
-    /// False only when AWS says that there is no such queue or function here.
+    /// Whether a queue's URL or ARN names another region or account, which takes no call to see.
+    fn is_elsewhere(&self, address: &str) -> bool {
+        let ((region, owner), snapshot) = (region_and_owner(address).unwrap_or_default(), self.snapshot());
+        let own_region = snapshot.account.region.as_deref().or(self.config.region.as_deref());
+        let own_id = snapshot.account.id.as_deref().or_else(|| self.config.role_arn.as_ref()?.split(':').nth(4));
+        [region.zip(own_region), owner.zip(own_id)].into_iter().flatten().any(|(named, own)| named != own)
+    }
+
+    /// False only when the address or AWS says that there is no such queue or function here.
     pub async fn may_have(&self, address: &str) -> bool {
+        if self.is_elsewhere(address) {
+            return false;
+        }
         let snapshot = self.snapshot();
         if snapshot.wired_at.is_some() && snapshot.listed_at.is_some() {
             let queue = snapshot
@@ -211,6 +225,10 @@ impl Account {
                 .get(short_name(address))
                 .filter(|queue| !address.starts_with("arn:") || queue.arn == address);
             return queue.is_some() || snapshot.function(address).is_some();
+        }
+        // Asking an account that is not answering would only make a request about another one wait.
+        if snapshot.problems.get(&Panel::Queues).is_some_and(|error| error.kind != ErrorKind::Denied) {
+            return true;
         }
         let Ok(aws) = self.aws().await else { return true };
         let (queue, function) = tokio::join!(aws.queue_url(address), aws.function(address));

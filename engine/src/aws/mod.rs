@@ -40,6 +40,7 @@ pub(crate) use metrics::Metric;
 use model::{ErrorKind, Result, Usage};
 pub(crate) use pace::Pace;
 use parking_lot::Mutex;
+pub(crate) use queues::region_and_owner;
 
 use crate::config;
 

@@ -19,6 +19,19 @@ fn redrive_policy(json: &str) -> Option<RedrivePolicy> {
     Some(RedrivePolicy { dlq_arn: policy["deadLetterTargetArn"].as_str()?.into(), max_receives: most as u32 })
 }
 
+/// As far as a queue's name, URL or ARN states them.
+pub(crate) fn region_and_owner(address: &str) -> Result<(Option<&str>, Option<&str>)> {
+    match address.trim_end_matches('/').split([':', '/']).collect::<Vec<_>>()[..] {
+        ["arn", _, "sqs", region, owner, _] => Ok((Some(region), Some(owner))),
+        [_, "", "", host, .., owner, _] => {
+            let region = host.strip_prefix("sqs.").and_then(|rest| rest.split_once(".amazonaws."));
+            Ok((region.map(|(region, _)| region), Some(owner)))
+        }
+        [_] => Ok((None, None)),
+        _ => Err(ErrorKind::Invalid.error(format!("{address} is not a queue."), "Give a queue's name, URL or ARN.")),
+    }
+}
+
 impl Aws {
     pub async fn list_queues(&self) -> Result<Vec<String>> {
         let (mut pages, mut urls) = (self.sqs.list_queues().max_results(PAGE).into_paginator().send(), Vec::new());
@@ -40,20 +53,7 @@ impl Aws {
     /// From a name, URL or ARN. An address in another region is refused, never matched by its name alone.
     pub async fn queue_url(&self, address: &str) -> Result<String> {
         let name = short_name(address);
-        let (region, owner) = match address.trim_end_matches('/').split([':', '/']).collect::<Vec<_>>()[..] {
-            ["arn", _, "sqs", region, owner, _] => (Some(region), Some(owner)),
-            [_, "", "", host, .., owner, _] => {
-                let region =
-                    host.strip_prefix("sqs.").and_then(|rest| rest.split_once(".amazonaws.")).map(|(region, _)| region);
-                (region, Some(owner))
-            }
-            [_] => (None, None),
-            _ => {
-                return Err(
-                    ErrorKind::Invalid.error(format!("{address} is not a queue."), "Give a queue's name, URL or ARN.")
-                );
-            }
-        };
+        let (region, owner) = region_and_owner(address)?;
         if let Some(region) = region.filter(|region| Some(*region) != self.region().as_deref()) {
             let message =
                 format!("{name} is in {region}, and this account is set to {}.", self.region().unwrap_or_default());

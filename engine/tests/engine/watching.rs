@@ -1,5 +1,5 @@
-use model::AlertRule;
-use nixie_engine::{Config, Engine};
+use model::{AlertRule, ErrorKind, Role};
+use nixie_engine::{Config, Engine, config};
 
 use crate::support::*;
 
@@ -121,5 +121,18 @@ fn history_has_gaps_where_nothing_is_known_and_cloudwatch_fills_the_first_day() 
         let waiting =
             rig.engine.queue_history(&operator(), &"orders-dlq".into(), 3600).await.unwrap().series.remove(0).values;
         assert_eq!((waiting.len(), waiting[10], waiting[50]), (60, None, Some(7.0)));
+    });
+}
+
+#[test]
+fn an_account_known_to_be_failing_is_not_asked_whether_it_has_a_queue() {
+    let account = |name: &str| config::Account { name: name.into(), ..Default::default() };
+    rig_with(Config { account: vec![account("live"), account("staging")], ..Config::default() }, async |rig| {
+        rig.sandbox.world().faults.server_error = 1.0;
+        rig.engine.watch();
+        sleep(30).await;
+        let error = rig.engine.locate(&operator(), Role::Viewer, &"orders-dlq".into()).await.unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Question);
+        assert_eq!(rig.sandbox.world().calls.keys().collect::<Vec<_>>(), ["ListQueues"]);
     });
 }

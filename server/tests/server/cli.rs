@@ -111,6 +111,22 @@ fn equal_names_in_two_accounts_never_mix_and_one_failing_does_not_stop_the_other
 }
 
 #[test]
+fn an_arn_or_url_finds_its_account_while_others_are_down() {
+    let rig = Rig::new(2);
+    let down = "endpoint = 'http://127.0.0.1:9'";
+    rig.configure(&format!(
+        "[[account]]\nname = 'far'\nregion = 'us-east-2'\n{down}\n\
+         [[account]]\nname = 'other'\nrole_arn = 'arn:aws:iam::111111111111:role/nixie'\n{down}\n\
+         [[account]]\nname = 'live'"
+    ));
+    for address in
+        ["arn:aws:sqs:eu-west-1:000000000000:orders-dlq", "https://sqs.eu-west-1.amazonaws.com/000000000000/orders-dlq"]
+    {
+        assert_eq!(rig.run(&format!("nixie messages {address} --json")).lines().len(), 2);
+    }
+}
+
+#[test]
 fn a_backup_taken_while_serving_opens_whole() {
     let rig = Rig::new(4);
     let _server = rig.serve();
