@@ -28,9 +28,8 @@ impl Engine {
             let diff = |at: usize| {
                 let before = view.load(at)?;
                 let Ok(after) = editor.apply(&before) else { return Ok(None) };
-                let secrets = view.engine.masks.secrets(&before);
-                let (id, before, after) =
-                    (before.id.clone(), laid_out(before), Masks::without(&secrets, &laid_out(after)));
+                let (id, lifted) = (before.id.clone(), view.engine.masks.lifted(&before, &after));
+                let [before, after] = [before, after].map(|message| Masks::without(&lifted, &laid_out(message)));
                 let diff = similar::TextDiff::configure()
                     .timeout(std::time::Duration::from_millis(200))
                     .diff_lines(&before, &after);

@@ -20,7 +20,7 @@ const NOT_SENT: &str = "will not be sent.";
 /// The message as it would be sent, or why it cannot be. What goes to a queue may be read by Nixie again.
 pub(super) fn edited(editor: &Editor, masks: &Masks, message: &Message, to_queue: bool) -> Result<Message, String> {
     let edited = editor.apply(message).map_err(|why| format!("It cannot be edited: {why}."))?;
-    if to_queue && masks.are_lifted(message, &edited) {
+    if to_queue && !masks.lifted(message, &edited).is_empty() {
         return Err("It cannot be edited: that would uncover a masked value which it also quotes elsewhere.".into());
     }
     Ok(edited)

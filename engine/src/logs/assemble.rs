@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use model::{Invocation, Level, LogLine, Outcome, Start, words::clip};
 
 use super::line::{self, Line, Report};
+use crate::payload::is_indented;
 
 /// Bounds on what one invocation keeps in memory. Errors are kept beyond the first.
 const MOST_LINES: usize = 2000;
@@ -59,7 +60,7 @@ fn continues(previous: &LogLine, text: &str) -> bool {
     let bare_error = text.split_once(": ").is_some_and(|(kind, _)| !kind.contains(' ') && kind.ends_with("Exception"));
     previous.level == Level::Error
         && (text.is_empty()
-            || text.starts_with([' ', '\t'])
+            || is_indented(text)
             || chained
             || in_traceback
             || (bare_error && !previous.text.contains('\n')))
@@ -131,8 +132,10 @@ impl<F: FnMut(Invocation)> Assembler<F> {
                     {
                         return last.text.extend(["\n", &line.text]);
                     }
+                    // Masks need an indented object in one stretch with its key.
+                    let long = if is_indented(&line.text) { MOST_LINES - 1 } else { 500 };
                     let is_over = |open: &mut Invocation| {
-                        (at - open.ended_at).num_seconds() > 60 || (open.lines.len() > 500 && level < Level::Warn)
+                        (at - open.ended_at).num_seconds() > 60 || (open.lines.len() > long && level < Level::Warn)
                     };
                     stream.open.pop_if(is_over).into_iter().for_each(&mut self.emit);
                 }

@@ -149,9 +149,10 @@ impl Engine {
 
     /// Hides what the configuration masks. Evidence is joined first, on the true text.
     pub(crate) fn mask_invocation(&self, invocation: &mut Invocation, secrets: &[String]) {
-        if !self.masks.is_empty() {
-            let texts = invocation.lines.iter_mut().map(|line| &mut line.text).chain(&mut invocation.error_message);
-            texts.for_each(|text| *text = self.masks.quoting(secrets, text).into());
+        self.masks.lines(secrets, invocation.lines.iter_mut().map(|line| &mut line.text));
+        let faults = invocation.lines.iter_mut().flat_map(|line| &mut line.unhandled);
+        for error in faults.flat_map(|fault| &mut fault.message).chain(&mut invocation.error_message) {
+            *error = self.masks.quoting(secrets, error).into();
         }
     }
 }

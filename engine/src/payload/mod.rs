@@ -10,7 +10,7 @@ mod view;
 
 pub use decode::{Decoded, decode};
 pub(crate) use edit::Editor;
-pub(crate) use mask::{MASK, Masks};
+pub(crate) use mask::{MASK, Masks, is_indented};
 pub(crate) use path::Path;
 pub(crate) use stated::stated_fault;
 pub use view::{format, tree};

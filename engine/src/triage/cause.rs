@@ -23,11 +23,11 @@ pattern!(
     r"(?i)(?:^|KeyError:|\b(?:reading|setting|field|key|attribute|named|property|column|module|type|constraint|parameter|argument|method|variable|table|relation):?)\s*$"
 );
 pattern!(IDENTIFIER, r"^[A-Za-z_][A-Za-z0-9_.$]{0,80}$");
-pattern!(VARIABLE, r#"\{.*\}|(https?://[^/\s]+)[^\s"']*|[^\s"'(),;=\[\]]*[\d@/][^\s"'(),;=\[\]]*"#);
+pattern!(VARIABLE, r#"\{.*\}|(https?://[^/\s]+)[^\s"']*|[^\s"'(),;=\[\]]*[\d@/•][^\s"'(),;=\[\]]*"#);
 pattern!(RUNS, r"…(?:[\s,]*…)+");
 
-/// Masks ids, numbers, times, addresses, paths and quoted values. A quoted name of a field stays: `'tax'` and
-/// `'currency'` missing are two faults.
+/// Masks ids, numbers, times, addresses, paths, and quoted or hidden values. A quoted name of a field stays: `'tax'`
+/// and `'currency'` missing are two faults.
 pub(crate) fn mask(text: &str) -> String {
     let line = clip(text.lines().next().unwrap_or_default().trim(), 600);
     let unquoted = QUOTED.replace_all(&line, |found: &Captures| {
@@ -60,8 +60,9 @@ impl CauseKey {
         }
     }
 
-    pub fn retitled(&self, change: impl FnOnce(&str) -> String) -> Self {
-        Self::new(change(&self.title), &self.error_type)
+    /// The cause of the same error in other words.
+    pub fn reworded(&self, text: &str) -> Self {
+        Self::of_fault(self.title.split(':').next().filter(|kind| *kind == self.error_type), text)
     }
 
     /// A failure that the platform names, such as a timeout.

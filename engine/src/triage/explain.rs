@@ -46,6 +46,8 @@ pub(crate) struct Explanation {
     /// Some logs could not be read, so it is worth another try.
     failed: bool,
     positions: HashMap<String, u32>,
+    /// By row: the logged error that its cause was made from.
+    errors: HashMap<u32, Arc<str>>,
 }
 
 impl Explanation {
@@ -71,10 +73,18 @@ impl Explanation {
         Finding { cause, evidence, bystander: false }
     }
 
-    fn offer(&mut self, at: usize, cause: &Arc<CauseKey>, evidence: Evidence, bystander: bool) {
+    fn offer(
+        &mut self,
+        at: usize,
+        cause: &Arc<CauseKey>,
+        evidence: Evidence,
+        error: Option<&Arc<str>>,
+        bystander: bool,
+    ) {
         let held = self.findings[at];
         if (evidence, bystander) < (held.evidence, held.bystander) {
             self.findings[at] = Finding { bystander, ..self.finding(cause, evidence) };
+            self.errors.extend(error.map(|error| (at as u32, error.clone())));
         }
     }
 }
@@ -145,12 +155,13 @@ fn apply(explanation: &mut Explanation, rows: &[Row], windows: &[(usize, Span)],
                 at,
                 cause,
                 if sure { Evidence::Logged } else { Evidence::Likely },
+                best.attempt.error.as_ref(),
                 best.attempt.bystander,
             );
         } else if let Some(failure) =
             likely(&joined.failures, &rows[at], window, alone_in_batch).filter(|_| tries.is_empty())
         {
-            explanation.offer(at, &failure.cause, Evidence::Likely, false);
+            explanation.offer(at, &failure.cause, Evidence::Likely, failure.attempt.error.as_ref(), false);
             explanation.attempts.entry(at as u32).or_insert_with(|| vec![failure.attempt.clone()]);
         }
         if !tries.is_empty() {
@@ -242,29 +253,18 @@ impl View {
         }
     }
 
-    /// Blocks. An error may quote a masked value bare, so each title loses the masked values of its messages.
+    /// Blocks. An error may quote a masked value bare, and a title keeps scraps of it that cannot be recognised. So each
+    /// is made again without its messages' masked values, for the rest of their batches too.
     fn without_secrets(&self, mut explanation: Explanation) -> Explanation {
-        let masks = &self.engine.masks;
-        let quoted = |at: usize, message| {
-            let cause = explanation.findings[at].cause;
-            Some(
-                masks
-                    .with_remnants(&masks.secrets(&message))
-                    .into_iter()
-                    .filter(|secret| explanation.causes[cause as usize].title.contains(secret))
-                    .map(|secret| (cause, secret))
-                    .collect_vec(),
-            )
+        let (masks, errors) = (&self.engine.masks, std::mem::take(&mut explanation.errors));
+        let reword = |at: usize, message| {
+            let (cause, error) = (explanation.findings[at].cause, &errors[&(at as u32)]);
+            let hidden = Masks::without(&masks.with_remnants(&masks.secrets(&message)), error);
+            (hidden != **error).then(|| (cause, Arc::new(explanation.causes[cause as usize].reworded(&hidden))))
         };
-        let Ok(quoted) = self.visit(&(0..if masks.is_empty() { 0 } else { self.rows().len() }).collect_vec(), quoted)
-        else {
-            return Explanation::without_logs(self.rows());
-        };
-        let secrets = quoted.into_iter().flatten().unique().into_group_map();
-        let retitle = |(cause, secrets): (u32, Vec<String>)| {
-            (cause, Arc::new(explanation.causes[cause as usize].retitled(|title| Masks::without(&secrets, title))))
-        };
-        let retitled: HashMap<u32, Arc<CauseKey>> = secrets.into_iter().map(retitle).collect();
+        let rows = errors.keys().filter(|_| !masks.is_empty()).map(|at| *at as usize).sorted().collect_vec();
+        let Ok(reworded) = self.visit(&rows, reword) else { return Explanation::without_logs(self.rows()) };
+        let retitled = reworded.into_iter().into_grouping_map().min_by_key(|_, cause| cause.title.chars().count());
         for at in 0..explanation.findings.len() {
             if let Some(cause) = retitled.get(&explanation.findings[at].cause) {
                 explanation.findings[at].cause = explanation.finding(cause, Evidence::None).cause;
@@ -339,7 +339,7 @@ impl View {
             let cause = Arc::new(CauseKey::named("Throttled"));
             for (at, (from, to)) in unexplained {
                 if throttles.iter().any(|(start, count)| *count > 0.0 && (from - 300_000..to).contains(start)) {
-                    explanation.offer(at, &cause, Evidence::Likely, false);
+                    explanation.offer(at, &cause, Evidence::Likely, None, false);
                 }
             }
         }

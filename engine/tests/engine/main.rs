@@ -6,6 +6,7 @@ mod contract;
 mod faults;
 mod fuzz;
 mod jobs;
+mod masks;
 mod reported_bugs;
 mod retry;
 mod simulation;

@@ -1,83 +1,97 @@
 //! Masks in plain text. Everything is found in the text as it was, since hiding one thing can disguise another.
 
-use std::{borrow::Cow, ops::Range, sync::LazyLock};
+use std::{borrow::Cow, ops::Range};
 
 use itertools::Itertools;
-use regex::{Match, Regex};
 
-use super::{MASK, Masks};
-use crate::payload::{edit::splice, json};
+use super::{
+    MASK, Masks,
+    escapes::find_through,
+    extent::{Extent, QUOTES, SEPARATORS, is_indented},
+};
+use crate::payload::edit::splice;
 
-static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i:\\ud[89ab][0-9a-f]{2})?\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]"#).expect("the pattern is valid")
-});
+fn repeats(secrets: &[String], text: &str) -> Vec<Range<usize>> {
+    let as_in_a_query = secrets.iter().filter(|secret| secret.contains(' ')).map(|secret| secret.replace(' ', "+"));
+    let places = |secret: Cow<str>| text.match_indices(&*secret).map(|(at, _)| at..at + secret.len()).collect_vec();
+    secrets.iter().map(Cow::from).chain(as_in_a_query.map(Cow::from)).flat_map(places).collect()
+}
 
-/// An error that prints a value as JSON may escape any of its characters.
-fn occurrences(secrets: &[String], text: &str) -> Vec<Range<usize>> {
-    let find = |text: &str| {
-        let found = secrets.iter().flat_map(|secret| text.match_indices(secret));
-        found.map(|(at, secret)| at..at + secret.len()).collect_vec()
-    };
-    let mut found = find(text);
-    if !secrets.is_empty() && text.contains('\\') {
-        // For each byte of `plain`, where it stands in `text`.
-        let (mut plain, mut origin, mut from) = (String::new(), Vec::new(), 0);
-        for escape in ESCAPE.find_iter(text) {
-            plain.extend([&text[from..escape.start()], &json::text(&format!("\"{}\"", escape.as_str()))]);
-            origin.extend(from..escape.start());
-            origin.resize(plain.len(), escape.start());
-            from = escape.end();
-        }
-        plain.push_str(&text[from..]);
-        origin.extend(from..=text.len());
-        found.extend(find(&plain).into_iter().map(|at| origin[at.start]..origin[at.end]));
-    }
-    found
+pub(super) fn occurrences(secrets: &[String], text: &str) -> Vec<Range<usize>> {
+    if secrets.is_empty() { Vec::new() } else { find_through(text, &|text| repeats(secrets, text)) }
 }
 
 fn hide(text: &str, spans: Vec<Range<usize>>) -> Cow<'_, str> {
-    if spans.is_empty() {
-        return text.into();
-    }
-    let joined = spans.into_iter().sorted_by_key(|at| at.start).coalesce(|first, next| match next.start < first.end {
+    let sorted = spans.into_iter().filter(|at| !at.is_empty()).sorted_by_key(|at| at.start);
+    let joined = sorted.coalesce(|first, next| match next.start < first.end {
         true => Ok(first.start..first.end.max(next.end)),
         false => Err((first, next)),
     });
-    splice(text, joined.map(|at| (at, MASK.into())).collect()).unwrap_or_default().into()
+    let changes = joined.map(|at| (at, MASK.into())).collect_vec();
+    if changes.is_empty() { text.into() } else { splice(text, changes).unwrap_or_default().into() }
 }
 
 impl Masks {
     /// What follows each masked key.
-    pub(super) fn keyed_in_text<'a>(&self, text: &'a str) -> impl Iterator<Item = Match<'a>> {
-        let keys = self.quoted_in_text.iter().filter(|_| text.contains([':', '=']));
-        keys.flat_map(|keys| keys.captures_iter(text)).filter_map(|found| found.get(1))
+    fn keyed_in_text(&self, text: &str) -> Vec<Extent> {
+        let mut values: Vec<Extent> = Vec::new();
+        for key in self.key_in_text.iter().filter(|_| text.contains([':', '='])).flat_map(|keys| keys.find_iter(text)) {
+            if values.last().is_none_or(|last| last.at.end <= key.end()) {
+                values.push(Extent::of_value(text, key.end()));
+            }
+        }
+        values
     }
 
-    /// For log lines, errors and bodies that are not JSON.
+    /// The masked values that this text has in quotes. Only those show where a value ends, and so what would repeat it.
+    pub(super) fn quoted_in_text<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        let quoted = |text: &str| {
+            let values = self.keyed_in_text(text).into_iter().map(|value| value.at);
+            values.filter(|at| text[..at.start].ends_with(QUOTES)).collect()
+        };
+        find_through(text, &quoted).into_iter().map(|at| &text[at])
+    }
+
+    fn spans(&self, secrets: &[String], text: &str) -> Vec<Range<usize>> {
+        find_through(text, &|text| {
+            let matched = self.patterns.iter().flat_map(|pattern| pattern.find_iter(text)).map(|found| found.range());
+            let keyed = self.keyed_in_text(text).into_iter().map(|value| value.at);
+            keyed.chain(matched).chain(repeats(secrets, text)).collect()
+        })
+    }
+
+    /// For errors, notes and bodies that are not JSON.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.quoting(&[], text)
     }
 
     /// As [`Self::text`], for text that may also repeat these values.
     pub fn quoting<'a>(&self, secrets: &[String], text: &'a str) -> Cow<'a, str> {
-        let matched = self.patterns.iter().flat_map(|pattern| pattern.find_iter(text));
-        let spans = self.keyed_in_text(text).chain(matched).map(|found| found.range());
-        hide(text, spans.chain(occurrences(secrets, text)).collect())
+        if self.is_empty() { text.into() } else { hide(text, self.spans(secrets, text)) }
+    }
+
+    /// As [`Self::quoting`], for consecutive log lines: an object that is printed with indents takes many.
+    pub fn lines<'a>(&self, secrets: &[String], lines: impl Iterator<Item = &'a mut String>) {
+        let mut open = 0;
+        for line in lines.filter(|_| !self.is_empty()) {
+            let carried = match open > 0 && is_indented(line) {
+                true => Extent::inside(line, line.len() - line.trim_start().len(), open),
+                false => Extent::default(),
+            };
+            let own = self.keyed_in_text(line).last().map_or(0, |value| value.open);
+            open = carried.open.max(own);
+            *line = hide(line, [self.spans(secrets, line), vec![carried.at]].concat()).into();
+        }
     }
 
     /// These values, and what [`Self::text`] may leave of each: it stops at a separator, and a pattern may match a part.
     pub fn with_remnants(&self, secrets: &[String]) -> Vec<String> {
         let remnants = |secret: &String| {
-            let tail = secret.find([',', '}', ']', '\n']).map(|at| &secret[at..]);
-            let masked = [secret.as_str()].into_iter().chain(tail).map(|part| self.text(part));
-            masked.flat_map(|part| part.split(MASK).map(|left| left.trim().to_owned()).collect_vec()).collect_vec()
+            let masked = self.text(secret);
+            let parts = masked.split(MASK).flat_map(|part| part.split(SEPARATORS));
+            parts.map(|left| left.trim().to_owned()).filter(|left| left.len() >= 3).collect_vec()
         };
-        secrets
-            .iter()
-            .cloned()
-            .chain(secrets.iter().flat_map(remnants).filter(|left| left.len() >= 3))
-            .unique()
-            .collect()
+        secrets.iter().cloned().chain(secrets.iter().flat_map(remnants)).unique().collect()
     }
 
     /// For text that is masked already, apart from these values.
