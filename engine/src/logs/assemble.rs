@@ -50,20 +50,18 @@ fn conclude(invocation: &mut Invocation, report: Report) {
     invocation.cold = matches!(invocation.start, Some(Start::OnDemand | Start::SnapStart));
 }
 
-/// Whether a worker's physical line carries on the stack trace before it.
+/// Whether a physical line carries on the stack trace before it. A runtime's own report is whole already.
 fn continues(previous: &LogLine, text: &str) -> bool {
+    if previous.level != Level::Error || previous.unhandled.is_some() || previous.text.len() >= MOST_CHARACTERS {
+        return false;
+    }
     let in_traceback =
         previous.text.contains("Traceback (") && previous.text.lines().last().is_some_and(|line| line.starts_with(' '));
     let chained = ["Traceback (", "Caused by", "During handling", "The above exception"]
         .iter()
         .any(|start| text.starts_with(start));
     let bare_error = text.split_once(": ").is_some_and(|(kind, _)| !kind.contains(' ') && kind.ends_with("Exception"));
-    previous.level == Level::Error
-        && (text.is_empty()
-            || is_indented(text)
-            || chained
-            || in_traceback
-            || (bare_error && !previous.text.contains('\n')))
+    text.is_empty() || is_indented(text) || chained || in_traceback || (bare_error && !previous.text.contains('\n'))
 }
 
 impl<F: FnMut(Invocation)> Assembler<F> {
@@ -125,13 +123,12 @@ impl<F: FnMut(Invocation)> Assembler<F> {
             Line::Output { request_id, level, text, unhandled } => {
                 let text = if text.len() > MOST_CHARACTERS { clip(&text, MOST_CHARACTERS) } else { text };
                 let line = LogLine { at, level, text, unhandled: unhandled.filter(|_| !self.worker) };
+                let is_printed = self.worker || (request_id.is_none() && line.unhandled.is_none());
+                let last = stream.open.last_mut().and_then(|open| open.lines.last_mut());
+                if let Some(last) = last.filter(|last| is_printed && continues(last, &line.text)) {
+                    return last.text.extend(["\n", &line.text]);
+                }
                 if self.worker {
-                    let last = stream.open.last_mut().and_then(|open| open.lines.last_mut());
-                    if let Some(last) =
-                        last.filter(|last| last.text.len() < MOST_CHARACTERS && continues(last, &line.text))
-                    {
-                        return last.text.extend(["\n", &line.text]);
-                    }
                     // Masks need an indented object in one stretch with its key.
                     let long = if is_indented(&line.text) { MOST_LINES - 1 } else { 500 };
                     let is_over = |open: &mut Invocation| {
@@ -255,6 +252,22 @@ mod tests {
             ],
         );
         assert_eq!((ahead[0].cold, ahead[0].start), (false, Some(Start::Provisioned)));
+    }
+
+    #[test]
+    fn a_trace_that_a_function_prints_is_one_line_that_names_its_error() {
+        let events = [
+            "START RequestId: ID Version: 3",
+            "Traceback (most recent call last):",
+            "  File \"h.py\"",
+            "KeyError: 'tax'",
+            "next record",
+            "[ERROR] Oops: no\rTraceback (most recent call last):\r  File \"h.py\"",
+            "goodbye",
+        ];
+        let found = assemble(false, &events).remove(0);
+        assert_eq!((found.lines.len(), found.error_type.as_deref()), (4, Some("Oops")));
+        assert_eq!(line::logged_fault(&found.lines[0].text).kind.as_deref(), Some("KeyError"));
     }
 
     #[test]
