@@ -27,7 +27,8 @@ fn is_troubled(node: &PipelineNode) -> bool {
 
 fn node(page: &Page, account: &str, node: &PipelineNode) -> AnyView {
     let ((x, y), at) = (corner(node), address(account, &node.name));
-    let total = node.queue.as_ref().map(|view| words::count(view.queue.depth.total())).unwrap_or_default();
+    let depth = node.queue.as_ref().map(|view| view.queue.depth.total());
+    let total = depth.map(words::count).unwrap_or_default();
     let (link, caption) = match node.kind {
         NodeKind::Topic => (page.with(&[("focus", &node.name)]), "Topic".into()),
         NodeKind::Consumer => {
@@ -35,10 +36,10 @@ fn node(page: &Page, account: &str, node: &PipelineNode) -> AnyView {
         }
         NodeKind::Queue => (
             page.queue_link(&at, "", &[]),
-            node.queue
-                .as_ref()
-                .and_then(|view| view.verdict.as_ref())
-                .map_or(format!("Queue, {total} messages"), |verdict| format!("{total}, {}", verdict.text)),
+            node.queue.as_ref().and_then(|view| view.verdict.as_ref()).map_or(
+                depth.map_or("Queue".into(), |depth| format!("Queue, {}", words::messages(depth))),
+                |verdict| format!("{total}, {}", verdict.text),
+            ),
         ),
         NodeKind::Dlq => (page.queue_link(&at, "", &[]), format!("DLQ, {total} dead")),
     };

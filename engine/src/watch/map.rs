@@ -83,7 +83,7 @@ fn edges(account: &AccountView) -> Vec<(Id, Id, String)> {
             edges.push((
                 consumers.first().map_or(&own, |(id, _)| id).clone(),
                 dlq,
-                format!("after {} tries", policy.max_receives),
+                format!("after {} {}", policy.max_receives, if policy.max_receives == 1 { "try" } else { "tries" }),
             ));
         }
         edges.extend(

@@ -163,10 +163,10 @@ impl Cli {
         self.out.one(&detail, || {
             let (message, source) = (&detail.message, detail.message.source.as_deref().map(model::short_name));
             let mut text = format!(
-                "Sent {} to {}, received {} times\n",
+                "Sent {} to {}, received {}\n",
                 time(message.sent_at),
                 source.unwrap_or("an unstated source"),
-                message.receives
+                words::plural(message.receives, "time")
             );
             text.extend(detail.error.as_ref().map(|error| format!("Failed with {error} ({})\n", detail.evidence)));
             text.extend((detail.evidence > Evidence::Logged).then(|| format!("{}\n", detail.evidence.meaning())));
