@@ -4,12 +4,15 @@ use std::collections::HashMap;
 
 use model::{Invocation, Level, LogLine, Outcome, Start, words::clip};
 
-use super::line::{self, Line, Report};
+use super::{
+    line::{self, Line, Report},
+    trace::continues,
+};
 use crate::payload::is_indented;
 
 /// Bounds on what one invocation keeps in memory. Errors are kept beyond the first.
 const MOST_LINES: usize = 2000;
-const MOST_CHARACTERS: usize = 20_000;
+pub(super) const MOST_CHARACTERS: usize = 20_000;
 
 #[derive(Default)]
 struct Stream {
@@ -48,20 +51,6 @@ fn conclude(invocation: &mut Invocation, report: Report) {
         invocation.init_ms = Some(ms);
     }
     invocation.cold = matches!(invocation.start, Some(Start::OnDemand | Start::SnapStart));
-}
-
-/// Whether a physical line carries on the stack trace before it. A runtime's own report is whole already.
-fn continues(previous: &LogLine, text: &str) -> bool {
-    if previous.level != Level::Error || previous.unhandled.is_some() || previous.text.len() >= MOST_CHARACTERS {
-        return false;
-    }
-    let in_traceback =
-        previous.text.contains("Traceback (") && previous.text.lines().last().is_some_and(|line| line.starts_with(' '));
-    let chained = ["Traceback (", "Caused by", "During handling", "The above exception"]
-        .iter()
-        .any(|start| text.starts_with(start));
-    let bare_error = text.split_once(": ").is_some_and(|(kind, _)| !kind.contains(' ') && kind.ends_with("Exception"));
-    text.is_empty() || is_indented(text) || chained || in_traceback || (bare_error && !previous.text.contains('\n'))
 }
 
 impl<F: FnMut(Invocation)> Assembler<F> {
@@ -124,8 +113,8 @@ impl<F: FnMut(Invocation)> Assembler<F> {
                 let text = if text.len() > MOST_CHARACTERS { clip(&text, MOST_CHARACTERS) } else { text };
                 let line = LogLine { at, level, text, unhandled: unhandled.filter(|_| !self.worker) };
                 let is_printed = self.worker || (request_id.is_none() && line.unhandled.is_none());
-                let last = stream.open.last_mut().and_then(|open| open.lines.last_mut());
-                if let Some(last) = last.filter(|last| is_printed && continues(last, &line.text)) {
+                let joining = stream.open.last_mut().filter(|open| is_printed && continues(&open.lines, &line.text));
+                if let Some(last) = joining.and_then(|open| open.lines.last_mut()) {
                     return last.text.extend(["\n", &line.text]);
                 }
                 if self.worker {
@@ -268,6 +257,30 @@ mod tests {
         let found = assemble(false, &events).remove(0);
         assert_eq!((found.lines.len(), found.error_type.as_deref()), (4, Some("Oops")));
         assert_eq!(line::logged_fault(&found.lines[0].text).kind.as_deref(), Some("KeyError"));
+    }
+
+    #[test]
+    fn one_records_error_is_never_joined_to_the_next() {
+        let (head, frame) = ("Traceback (most recent call last):", "  File \"h.py\"");
+        let whole = format!("ERROR 1\r{head}\r{frame}\rInvalid: 1 error\rtax\r  Field required");
+        let cases: [(&[&str], &[usize]); 6] = [
+            (&[head, frame, "A: 1", head, frame, "B: 2"], &[3, 3]),
+            (&["ERROR 1", head, frame, "A: a", "ERROR 2", head, frame, "B: b"], &[4, 4]),
+            (&[head, frame, "A: a", "ERROR 1", head, frame, "B: b", "ERROR 2"], &[3, 1, 3, 1]),
+            (&[head, frame, "A: a", "", "During handling of the above", "", head, frame, "B: b", "next"], &[9, 1]),
+            (&[&whole, "next"], &[6, 1]),
+            (&["OneException: 1", "OtherException: 2"], &[1, 1]),
+        ];
+        for (events, lengths) in cases {
+            for worker in [false, true] {
+                let lines = assemble(worker, &[&["START RequestId: ID Version: 3"], events].concat()).remove(0).lines;
+                assert_eq!(
+                    lines.iter().map(|line| line.text.lines().count()).collect::<Vec<_>>(),
+                    lengths,
+                    "{events:?}"
+                );
+            }
+        }
     }
 
     #[test]

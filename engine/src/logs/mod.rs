@@ -5,6 +5,7 @@ mod cache;
 mod line;
 mod report;
 mod statistics;
+mod trace;
 
 use std::sync::Arc;
 

@@ -257,14 +257,20 @@ impl View {
     /// is made again without its messages' masked values, for the rest of their batches too.
     fn without_secrets(&self, mut explanation: Explanation) -> Explanation {
         let (masks, errors) = (&self.engine.masks, std::mem::take(&mut explanation.errors));
-        let reword = |at: usize, message| {
-            let (cause, error) = (explanation.findings[at].cause, &errors[&(at as u32)]);
-            let hidden = Masks::without(&masks.with_remnants(&masks.secrets(&message)), error);
-            (hidden != **error).then(|| (cause, Arc::new(explanation.causes[cause as usize].reworded(&hidden))))
+        let quoted = |at: usize, message| {
+            let error = &errors[&(at as u32)];
+            let secrets = Masks::repeated(masks.with_remnants(&masks.secrets(&message)), error);
+            (!secrets.is_empty()).then(|| (explanation.findings[at].cause, (error, secrets)))
         };
         let rows = errors.keys().filter(|_| !masks.is_empty()).map(|at| *at as usize).sorted().collect_vec();
-        let Ok(reworded) = self.visit(&rows, reword) else { return Explanation::without_logs(self.rows()) };
-        let retitled = reworded.into_iter().into_grouping_map().min_by_key(|_, cause| cause.title.chars().count());
+        let Ok(quoted) = self.visit(&rows, quoted) else { return Explanation::without_logs(self.rows()) };
+        let mut retitled = HashMap::new();
+        for (cause, quoted) in quoted.into_iter().into_group_map() {
+            let error = quoted[0].0;
+            let secrets = quoted.into_iter().flat_map(|(_, secrets)| secrets).unique().collect_vec();
+            retitled
+                .insert(cause, Arc::new(explanation.causes[cause as usize].reworded(&Masks::without(&secrets, error))));
+        }
         for at in 0..explanation.findings.len() {
             if let Some(cause) = retitled.get(&explanation.findings[at].cause) {
                 explanation.findings[at].cause = explanation.finding(cause, Evidence::None).cause;

@@ -54,3 +54,26 @@ fn the_preview_of_an_edit_shows_only_that_edit() {
         assert_eq!(lines, [('-', r#"  "tax": null"#.into()), ('+', r#"  "tax": 0"#.into())]);
     });
 }
+
+#[test]
+fn an_error_that_quotes_a_whole_batch_loses_every_value_and_keeps_its_type() {
+    masking(async |rig| {
+        {
+            let world = &mut *rig.sandbox.world();
+            world.add_trigger("orders", "ship", 10);
+            let ids = ["Tim", "Sarah", "Olga"]
+                .map(|name| world.dead_letter("orders", Content::new(json!({"private": name}).to_string())));
+            for line in [
+                "START RequestId: r Version: 1",
+                &format!("processing {}", ids.join(" ")),
+                "[ERROR] TimeoutError: no answer for Tim, Sarah, Olga\nTraceback",
+                "REPORT RequestId: r\tDuration: 1 ms",
+            ] {
+                world.log("/aws/lambda/ship", "s", world.now, line.into());
+            }
+        }
+        sleep(1).await;
+        let titles: Vec<_> = rig.causes("orders-dlq").await.into_iter().map(|cause| cause.title).collect();
+        assert_eq!(titles, ["TimeoutError: no answer for …"]);
+    });
+}

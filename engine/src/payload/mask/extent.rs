@@ -17,23 +17,30 @@ pub(crate) fn is_indented(line: &str) -> bool {
     line.starts_with([' ', '\t'])
 }
 
-/// The quote that closes the one at `from`, or the end. The one in `'O'Brien'` closes nothing.
+/// Where the quote at `from` closes, or the end. The one in `'O'Brien'` closes nothing.
 fn closing_quote(text: &[u8], from: usize) -> usize {
-    let mut at = from + 1;
-    while at < text.len() && (text[at] != text[from] || text.get(at + 1).is_some_and(u8::is_ascii_alphanumeric)) {
+    let (quote, mut at, mut is_first_line) = (text[from], from + 1, true);
+    // As in a line of source code: `get('/users?email=' + email)`.
+    let was_closing = || {
+        let before = text[..from].iter().rev().take_while(|byte| **byte != b'\n');
+        before.filter(|byte| **byte == quote).count() % 2 == 1
+    };
+    while at < text.len() && (text[at] != quote || text.get(at + 1).is_some_and(u8::is_ascii_alphanumeric)) {
+        if text[at] == b'\n' && std::mem::take(&mut is_first_line) && was_closing() {
+            break;
+        }
         at += if text[at] == b'\\' { 2 } else { 1 };
     }
     at.min(text.len())
 }
 
-/// Whether what follows a comma is another field, and not more of a value such as an address.
-fn starts_a_field(rest: &str) -> bool {
-    let rest = rest.trim_start_matches(' ');
+/// Whether what follows a comma is more of a value, such as an address, and not another field or a remark.
+fn carries_on(after_comma: &str) -> bool {
+    let rest = after_comma.trim_start_matches(' ');
     let after_name = rest.trim_start_matches(|c: char| c.is_alphanumeric() || "_-.$".contains(c));
-    rest.is_empty()
-        || rest.starts_with(QUOTES)
-        || rest.starts_with(['\n', '\r'])
-        || after_name.trim_start_matches(' ').starts_with([':', '='])
+    let is_field = rest.starts_with(QUOTES) || after_name.trim_start_matches(' ').starts_with([':', '=']);
+    let is_remark = after_comma.starts_with(' ') && rest.starts_with(char::is_lowercase);
+    rest.starts_with(|c| c != '\n' && c != '\r') && !is_field && !is_remark
 }
 
 impl Extent {
@@ -54,12 +61,13 @@ impl Extent {
             let next = char::from(byte);
             match next {
                 '\n' if !is_indented(&text[at + 1..]) => return Self { at: from..at, open: 0 },
-                ',' if !starts_a_field(&text[at + 1..]) => {}
+                ',' if carries_on(&text[at + 1..]) => {}
                 _ if open == 0 && SEPARATORS.contains(&next) => break,
                 '{' | '[' | '(' => open += 1,
                 '}' | ']' | ')' => open = open.saturating_sub(1),
                 _ if QUOTES.contains(&next) && !text[..at].ends_with(char::is_alphanumeric) => {
-                    at = closing_quote(bytes, at)
+                    at = closing_quote(bytes, at);
+                    at -= usize::from(bytes.get(at) == Some(&b'\n'));
                 }
                 _ => {}
             }

@@ -157,7 +157,7 @@ impl Masks {
 
     /// The hidden values that an edit makes show: masks know each only by where it stood.
     pub fn lifted(&self, before: &Message, after: &Message) -> Vec<String> {
-        let mut secrets = self.secrets(before);
+        let secrets = self.secrets(before);
         let shown = |message: &Message| {
             let message = self.message(message.clone());
             let (decoded, mut texts) = (decode(&message.body), String::new());
@@ -168,11 +168,9 @@ impl Masks {
             texts + &others.collect_vec().join("\n")
         };
         let after = if secrets.is_empty() { String::new() } else { shown(after) };
-        if text::occurrences(&secrets, &after).is_empty() {
-            return Vec::new();
-        }
+        let mut secrets = Self::repeated(secrets, &after);
         // A short value may have shown by chance all along.
-        let before = shown(before);
+        let before = if secrets.is_empty() { String::new() } else { shown(before) };
         secrets.retain(|secret| {
             let times = |text| text::occurrences(std::slice::from_ref(secret), text).into_iter().unique().count();
             times(&after) > times(&before)

@@ -157,6 +157,9 @@ fn a_value_in_text_is_hidden_to_its_end_and_no_further() {
         (r#"got "{\"number\":\"4,1\",\"n\":1}""#, r#"got "{\"number\":\"•••\",\"n\":1}""#),
         ("Card{number='O'Brien, 1', n=1}", "Card{number='•••', n=1}"),
         ("Card(number=4 High St, Leeds, n=1)", "Card(number=•••, n=1)"),
+        ("no number=41, card is blocked", "no number=•••, card is blocked"),
+        ("  get('/u?number=' + n)\nOops: no", "  get('/u?number='•••\nOops: no"),
+        ("Card{number='4\n1', n=1}", "Card{number='•••', n=1}"),
         ("Card(number=Number(a=4, b=[1, 1]), n=1)", "Card(number=•••, n=1)"),
         ("{\n  number: {\n    a: '}',\n    b: 1\n  },\n  n: 1\n}", "{\n  number: •••,\n  n: 1\n}"),
         (r#"{"number"=>"4,1", "n"=>1}"#, r#"{"number"=>"•••", "n"=>1}"#),
@@ -222,4 +225,10 @@ fn any_text_can_be_masked_and_any_json_stays_json() {
         let body = json!({"card": {"number": "é😀"}, "error": text}).to_string();
         assert!(json::is_container(&masks.message(Message { body, ..Message::default() }).body), "{text}");
     }
+}
+
+#[test]
+fn a_short_value_is_not_found_inside_a_word_or_a_number() {
+    let secrets = ["Tim", "123"].map(String::from);
+    assert_eq!(Masks::without(&secrets, r"Timeout 1234 for\nTim, cvv123"), r"Timeout 1234 for\n•••, cvv•••");
 }

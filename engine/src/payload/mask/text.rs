@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Range};
 use itertools::Itertools;
 
 use super::{
-    MASK, Masks,
+    DISTINCTIVE, MASK, Masks,
     escapes::find_through,
     extent::{Extent, QUOTES, SEPARATORS, is_indented},
 };
@@ -13,7 +13,15 @@ use crate::payload::edit::splice;
 
 fn repeats(secrets: &[String], text: &str) -> Vec<Range<usize>> {
     let as_in_a_query = secrets.iter().filter(|secret| secret.contains(' ')).map(|secret| secret.replace(' ', "+"));
-    let places = |secret: Cow<str>| text.match_indices(&*secret).map(|(at, _)| at..at + secret.len()).collect_vec();
+    // `Tim` in `Timeout` and `123` in `1234` are chance, and hiding them would tell what they are.
+    let is_mid_word = |at: usize| {
+        let pair = text.as_bytes().get(at.saturating_sub(1)..=at).filter(|_| at > 0);
+        pair.is_some_and(|pair| pair.iter().all(u8::is_ascii_alphabetic) || pair.iter().all(u8::is_ascii_digit))
+    };
+    let places = |secret: Cow<str>| {
+        let found = text.match_indices(&*secret).map(|(at, _)| at..at + secret.len());
+        found.filter(|at| at.len() >= DISTINCTIVE || !(is_mid_word(at.start) || is_mid_word(at.end))).collect_vec()
+    };
     secrets.iter().map(Cow::from).chain(as_in_a_query.map(Cow::from)).flat_map(places).collect()
 }
 
@@ -92,6 +100,13 @@ impl Masks {
             parts.map(|left| left.trim().to_owned()).filter(|left| left.len() >= 3).collect_vec()
         };
         secrets.iter().cloned().chain(secrets.iter().flat_map(remnants)).unique().collect()
+    }
+
+    /// Those of these values that the text repeats.
+    pub fn repeated(mut secrets: Vec<String>, text: &str) -> Vec<String> {
+        let any = !occurrences(&secrets, text).is_empty();
+        secrets.retain(|secret| any && !occurrences(std::slice::from_ref(secret), text).is_empty());
+        secrets
     }
 
     /// For text that is masked already, apart from these values.
