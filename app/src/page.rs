@@ -107,6 +107,12 @@ impl Page {
         self.engine().may(&self.actor, role, at.account.as_deref().unwrap_or("*"), &at.name)
     }
 
+    /// For where a control would have been.
+    pub(crate) fn why_not(&self, role: Role, at: &Address) -> Option<String> {
+        let refusal = self.engine().authorize(&self.actor, role, at.account.as_deref().unwrap_or("*"), &at.name).err();
+        refusal.map(|refusal| refusal.message)
+    }
+
     pub(crate) fn has_many_accounts(&self) -> bool {
         self.engine().config.account.len() > 1
     }

@@ -87,6 +87,7 @@ fn header_bar(page: &Page) -> AnyView {
     };
     let section = |(path, label): (&str, &'static str)| view! { <a href=page.link(path, &[]) aria-current=(path == here).then_some("page")>{label}</a> };
     let sign_in = &page.engine().config.sign_in;
+    let name = page.actor.name.trim_start_matches("token:").split('@').next().unwrap_or_default();
     view! {
         <nav aria-label="Sections">{SECTIONS.map(section)}</nav>
         <form class="jump" action=page.link("/search", &[]) role="search" aria-label="Everything">
@@ -99,7 +100,7 @@ fn header_bar(page: &Page) -> AnyView {
             <Zone/>
             <button type="button" class="help" popovertarget="keys" data-key="?" aria-label="Keyboard shortcuts">"?"</button>
             {(sign_in.tokens || sign_in.oidc.is_some()).then(|| view! {
-                <form method="post" action=page.link("/sign-out", &[])><button class="link" title=page.actor.name.clone()>"Sign out"</button></form>
+                <form method="post" action=page.link("/sign-out", &[])><button class="link" title=page.actor.name.clone()>"Sign out"<span class="who">{format!(" {}", words::clip(name, 14))}</span></button></form>
             })}
         </div>
         <div id="keys" popover="auto">
@@ -139,6 +140,7 @@ impl Page {
                             {signed_in.then(|| header_bar(self))}
                         </header>
                         {site.demo.then(|| view! { <aside class="demo" aria-label="Demo">"Demo: a simulated shop, not an AWS account. Try anything."</aside> })}
+                        <aside class="offline" role="alert">"Nixie is not answering, so this page is out of date."</aside>
                         <main id="main" data-live=[None, Some("4"), Some("1")][refresh as usize]>{body()}</main>
                     </body>
                 </html>
@@ -153,9 +155,21 @@ impl Page {
     }
 }
 
-/// With `retries`, the page keeps trying, so it comes right by itself when AWS does.
-pub fn error_page(page: &Page, error: &Error, retries: bool) -> Response {
+/// `form` is the page whose form led here. With none, the page keeps trying, and comes right by itself when AWS does.
+pub fn error_page(page: &Page, error: &Error, form: Option<&str>) -> Response {
+    // Only an ambiguous name makes a question of a plain link.
+    let is_ambiguous = form.is_none() && error.kind == ErrorKind::Question;
+    let ways: Vec<(String, String)> = match form {
+        _ if error.kind == ErrorKind::SignIn => vec![("Sign in".into(), page.link("/sign-in", &[]))],
+        Some(form) => vec![("Go back".into(), page.safe_return(form))],
+        None if is_ambiguous => {
+            let way = |name: &str| (format!("Open it in {name}"), page.with(&[("account", name)]));
+            page.engine().snapshots(&page.actor).iter().map(|snapshot| way(&snapshot.account.name)).collect()
+        }
+        None => vec![("Go to the overview".into(), page.link("/", &[]))],
+    };
     let title = match error.kind {
+        _ if is_ambiguous => "Which account?",
         ErrorKind::NotFound => "Not found",
         ErrorKind::Forbidden | ErrorKind::Denied => "Not allowed",
         ErrorKind::Invalid | ErrorKind::TooLarge | ErrorKind::Question | ErrorKind::Conflict => "That cannot be done",
@@ -166,13 +180,13 @@ pub fn error_page(page: &Page, error: &Error, retries: bool) -> Response {
             <section class="state problem" role="alert">
                 <h1>{title}</h1>
                 <p>{error.message.clone()}</p>
-                <p class="quiet">{error.remedy.clone()}</p>
-                <a class="button" href=page.link("/", &[])>"Go to the overview"</a>
+                {(!is_ambiguous).then(|| view! { <p class="quiet">{ui::prose(&error.remedy)}</p> })}
+                <div class="row">{ways.into_iter().map(|(label, href)| view! { <a class="button" href=href>{label}</a> }).collect_view()}</div>
             </section>
         }
         .into_any()
     };
-    let refresh = if retries && error.kind.http_status() >= 500 { Refresh::Live } else { Refresh::Never };
+    let refresh = if form.is_none() && error.kind.http_status() >= 500 { Refresh::Live } else { Refresh::Never };
     (StatusCode::from_u16(error.kind.http_status()).unwrap_or_default(), page.render(title, refresh, body))
         .into_response()
 }

@@ -3,7 +3,7 @@
 import { SQS } from "@aws-sdk/client-sqs";
 
 import { press, see } from "./browser.js";
-import { account, demo, sandbox, serve, until } from "./processes.js";
+import { account, demo, NIXIE, run, sandbox, scratch, serve, until } from "./processes.js";
 
 /**
  * Sets the states up, and gives each one's name, URL and a text that shows it is ready.
@@ -15,9 +15,14 @@ export async function states(page) {
   const long = `${"a-very-long-queue-name-".repeat(4).slice(0, 76)}-dlq`;
   await odd.control("dead-letters", { queue: "large", dlq: long, count: 2, bytes: 1 << 20 });
   await odd.control("dead-letters", { queue: "huge", dlq: "huge-dlq", count: 15_000, bytes: 100 });
-  await new SQS({ endpoint: odd.url, region: "eu-west-1", credentials: { accessKeyId: "test", secretAccessKey: "test" } }).createQueue({ QueueName: "empty-dlq" });
+  await odd.control("dead-letters", { queue: "gone", dlq: "gone-dlq", count: 3, bytes: 100 });
+  const sqs = new SQS({ endpoint: odd.url, region: "eu-west-1", credentials: { accessKeyId: "test", secretAccessKey: "test" } });
+  await sqs.createQueue({ QueueName: "empty-dlq" });
+  const store = { ...account(odd.url), NIXIE_DATA_DIR: scratch(), NIXIE__DURABLE_DATA_DIR: "true" };
+  await run(NIXIE, ["custody", "take", "gone-dlq", "--all", "--yes"], store);
+  await sqs.deleteQueue({ QueueUrl: (await sqs.getQueueUrl({ QueueName: "gone-dlq" })).QueueUrl });
   await denied.control("faults", { errors: { "*": "AccessDenied" } });
-  const [edge, refused] = [(await serve(account(odd.url))).url, (await serve(account(denied.url))).url];
+  const [edge, refused] = [(await serve(store)).url, (await serve(account(denied.url))).url];
   const locked = (await serve({ ...account(odd.url), NIXIE__SIGN_IN__TOKENS: "true" })).url;
   const scans = [[shop, "orders-dlq"], [shop, "shipments-dlq.fifo"], [edge, long], [edge, "empty-dlq"]];
   await Promise.all(scans.map(([url, queue]) => until(async () => (await fetch(`${url}/api/v1/queues/${queue}/scans`, { method: "POST" })).ok)));
@@ -58,6 +63,7 @@ export async function states(page) {
     ["large-body", `${edge}/queues/${long}`, "Open the whole body"],
     ["huge", `${edge}/queues/huge-dlq`, "Scan a sample"],
     ["empty", `${edge}/queues/empty-dlq`, "No messages"],
+    ["deleted", `${edge}/queues/gone-dlq`, "Taken into custody"],
     ["not-found", `${edge}/queues/absent`, "Not found"],
     ["denied", refused, "AWS denied"],
     ["sign-in", `${locked}/sign-in`, "Sign in to Nixie"],

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::{Actor, Address, ErrorKind, Queue, Result, Role, short_name};
+use model::{Actor, Address, ErrorKind, Place, Queue, Result, Role, short_name};
 
 use crate::{Engine, account::Account, config::matches};
 
@@ -28,7 +28,7 @@ impl Engine {
         self.authorize(actor, role, account, queue).is_ok()
     }
 
-    pub(crate) fn authorize(&self, actor: &Actor, role: Role, account: &str, queue: &str) -> Result<()> {
+    pub fn authorize(&self, actor: &Actor, role: Role, account: &str, queue: &str) -> Result<()> {
         let forbid = |message: String, remedy| Err(ErrorKind::Forbidden.error(message, remedy));
         if !actor.grants.iter().any(|g| g.role >= role && matches(&g.accounts, account) && matches(&g.queues, queue)) {
             let queue = if queue == "*" { "every queue" } else { queue };
@@ -62,10 +62,17 @@ impl Engine {
         self.accounts.iter().find(|account| account.name() == name)
     }
 
+    pub(crate) fn candidates<'a>(
+        &'a self,
+        actor: &'a Actor,
+        address: &'a Address,
+    ) -> impl Iterator<Item = &'a Arc<Account>> {
+        self.accounts_of(actor).filter(|account| address.account.as_ref().is_none_or(|name| name == account.name()))
+    }
+
     /// The account that an address means. An unnamed one must be the only one to have such a queue.
     pub(crate) async fn account_for(&self, actor: &Actor, address: &Address) -> Result<Arc<Account>> {
-        let named = |account: &&Arc<Account>| address.account.as_ref().is_none_or(|name| name == account.name());
-        let mut candidates: Vec<_> = self.accounts_of(actor).filter(named).collect();
+        let mut candidates: Vec<_> = self.candidates(actor, address).collect();
         if candidates.len() > 1 {
             let has = futures::future::join_all(candidates.iter().map(|account| account.may_have(&address.name))).await;
             let having: Vec<_> =
@@ -91,8 +98,8 @@ impl Engine {
     }
 
     /// The account and plain name of the queue that an address means, for someone with this role on it.
-    pub async fn locate(&self, actor: &Actor, role: Role, address: &Address) -> Result<Address> {
-        let cleared = self.clear(actor, role, address).await?;
+    pub async fn locate(&self, actor: &Actor, role: Role, address: &Address, place: Place) -> Result<Address> {
+        let cleared = self.clear_at(actor, role, address, place).await?;
         Ok(Address { account: Some(cleared.account.name().into()), name: cleared.queue.name.clone() })
     }
 
@@ -109,6 +116,9 @@ impl Engine {
     async fn clear_as(&self, actor: &Actor, role: Role, address: &Address, fresh: bool) -> Result<Cleared> {
         let account = self.account_for(actor, address).await?;
         self.authorize(actor, role, account.name(), short_name(&address.name))?;
+        if let Some(problem) = account.outage().filter(|_| !fresh && account.known(&address.name).is_none()) {
+            return Err(problem);
+        }
         let queue = account.queue(&address.name, fresh).await?;
         Ok(Cleared { key: account.key(&queue), account, queue })
     }

@@ -57,7 +57,7 @@ impl Engine {
             .await
     }
 
-    /// Newest first. Each word of `search` must occur in some field.
+    /// Newest first. Each word of `search` must occur in some field, and `job 7` finds that job's entries.
     pub async fn audit_trail(
         &self,
         actor: &Actor,
@@ -65,7 +65,10 @@ impl Engine {
         offset: usize,
         limit: usize,
     ) -> Result<Vec<AuditEntry>> {
-        let (engine, actor, search) = (self.clone(), actor.clone(), search.to_lowercase());
+        let (engine, actor) = (self.clone(), actor.clone());
+        let mut words: Vec<String> = search.split_whitespace().map(str::to_lowercase).collect();
+        let job = words.windows(2).position(|pair| pair[0] == "job" && pair[1].parse::<JobId>().is_ok());
+        let job: Option<JobId> = job.and_then(|at| words.drain(at..at + 2).next_back()?.parse().ok());
         self.store
             .durable
             .run(move |db| {
@@ -75,7 +78,8 @@ impl Engine {
                 let wanted = |e: &AuditEntry| {
                     let text =
                         format!("{} {} {} {} {}", e.actor, e.action, e.account, e.queue, e.result).to_lowercase();
-                    search.split_whitespace().all(|word| text.contains(word))
+                    words.iter().all(|word| text.contains(word))
+                        && job.is_none_or(|job| e.job == Some(job))
                         && engine.may(&actor, Role::Viewer, &e.account, &e.queue)
                 };
                 entries.filter(|entry| entry.as_ref().map_or(true, wanted)).skip(offset).take(limit).collect()

@@ -15,6 +15,7 @@ pub mod payload;
 mod search;
 mod sessions;
 mod store;
+mod stored_queues;
 mod sweep;
 mod transfer;
 mod triage;

@@ -83,6 +83,7 @@ pub struct Counts {
     pub not_found: u64,
     /// Overlaps the others.
     pub maybe_duplicated: u64,
+    /// An estimate for a job that drains.
     pub remaining: u64,
     /// Of those done.
     pub processed: u64,
@@ -93,6 +94,7 @@ pub struct Counts {
 pub struct Route {
     /// A queue's or a function's ARN.
     pub target: String,
+    /// Zero when it is not known.
     pub count: u64,
     /// Why there, and in what form.
     pub how: String,
@@ -109,6 +111,8 @@ pub struct Preview {
     pub routes: Vec<Route>,
     /// Messages that have no known destination, and will stay.
     pub unrouted: u64,
+    /// Messages that will stay, for that or any other reason.
+    pub unsent: u64,
     /// Its author may change every queue, so a message may go to the target that it names itself.
     pub trusts_named_targets: bool,
     /// How many of the first items make up the sample.
@@ -170,6 +174,11 @@ impl Job {
         if self.preview.drains && self.state != JobState::Finished { known.max(self.preview.count) } else { known }
     }
 
+    /// Whether it is under way, or waits for someone to go on with it or stop it.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, JobState::Running | JobState::Trying | JobState::Paused | JobState::Interrupted)
+    }
+
     pub fn can_resume(&self) -> bool {
         let unfinished = self.counts.failed + self.counts.not_found + self.counts.remaining > 0
             || (self.preview.drains && !self.complete);
@@ -204,7 +213,14 @@ impl Job {
         let estimate = self.preview.drains && self.state != JobState::Finished;
         let count =
             if self.state == JobState::Preview || !self.kind.has_items() { self.preview.count } else { self.total() };
-        let messages = format!("{}{}", if estimate { "about " } else { "" }, words::messages(count));
+        let share = match self.preview.unsent {
+            _ if estimate => "about ".into(),
+            unsent @ 1.. if self.state == JobState::Preview => {
+                format!("{} of ", words::count(count.saturating_sub(unsent)))
+            }
+            _ => String::new(),
+        };
+        let messages = share + &words::messages(count);
         let mut targets: Vec<&str> = self.preview.routes.iter().map(|route| words::target(&route.target)).collect();
         targets.dedup();
         match (self.kind, &targets[..]) {
@@ -241,6 +257,29 @@ pub struct Item {
     pub fate: Option<Fate>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub at: Option<Time>,
+}
+
+/// The job that took a message into custody or the archive.
+#[derive(Clone, Debug)]
+pub struct Removal {
+    pub job: JobId,
+    pub kind: Kind,
+    pub author: String,
+    pub at: Time,
+    /// When it leaves the archive.
+    pub until: Option<Time>,
+}
+
+impl std::fmt::Display for Removal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let what = match self.kind {
+            Kind::Redrive => "Redriven",
+            Kind::Take => "Taken into custody",
+            Kind::PutBack => "Put back",
+            _ => "Deleted",
+        };
+        write!(f, "{what} by {} in job {}", self.author, self.job)
+    }
 }
 
 /// A message before and after its edits, line by line: `-`, `+` or a space, and the text.

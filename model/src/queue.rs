@@ -254,3 +254,9 @@ pub struct MoveTask {
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Time,
 }
+
+impl MoveTask {
+    pub fn is_running(&self) -> bool {
+        self.status == "RUNNING"
+    }
+}

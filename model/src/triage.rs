@@ -210,6 +210,7 @@ pub struct Detail {
     pub attempts: Vec<Attempt>,
     /// The sends by Nixie that led to this message, oldest first.
     pub history: Vec<Item>,
+    pub removal: Option<crate::Removal>,
     /// The same message in the team's own log tool.
     pub logs_link: Option<String>,
     /// A logging line that would give evidence.

@@ -33,7 +33,7 @@ pub async fn page(page: Page) -> Reply {
                 <td class="n quiet">{job.id.to_string()}</td>
                 <th scope="row"><a href=page.job_link(job.id)>{job.title()}</a></th>
                 <td>{state(job)}</td>
-                {count(job.counts.done)}{count(job.counts.failed + job.counts.not_found)}
+                {count(job.counts.done)}{count(job.total() - job.counts.done)}
                 <td>{queue(&page, &job.account, &job.queue)}</td>
                 <td>{job.author.clone()}</td>
                 <td>{job.started_at.map(ui::time)}</td>
@@ -76,6 +76,6 @@ pub async fn audit_page(page: Page) -> Reply {
             true => ui::empty("Nothing on record matches", "Each scan, export and change is recorded here."),
             false => ui::table("Audit trail", &["When", "Who", "What", "Queue", "Result"], entries.iter().map(row).collect()),
         };
-        view! { {heading(&page)}<section>{ui::filter(&page, "Search the audit trail", "Search by person, action or queue")}{list}{ui::pager(&page, PAGE_SIZE, entries.len(), None)}</section> }.into_any()
+        view! { {heading(&page)}<section>{ui::filter(&page, "Search the audit trail", "Search by person, action, queue or job")}{list}{ui::pager(&page, PAGE_SIZE, entries.len(), None)}</section> }.into_any()
     }))
 }

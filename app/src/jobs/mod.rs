@@ -31,6 +31,15 @@ pub fn state(job: &Job) -> AnyView {
     }
 }
 
+pub fn banner(page: &Page, job: &Job) -> AnyView {
+    let tone = if matches!(job.state, JobState::Paused | JobState::Interrupted) { "warn" } else { "info" };
+    let text = format!("{}, by {}", job.title(), job.author);
+    ui::notice(
+        tone,
+        view! { <p>{state(job)}" "<a href=page.job_link(job.id)>{text}</a>{page.account_tag(&job.account)}</p> },
+    )
+}
+
 fn item_row(page: &Page, job: &Job, item: &Item) -> AnyView {
     let running = job.state == JobState::Running;
     let result = match item.state {
@@ -114,17 +123,21 @@ fn controls(page: &Page, job: &Job) -> AnyView {
         JobState::Paused => button("resume", "", "Continue anyway".into()),
         JobState::Cancelled if job.counts.came_back > 0 => button("resume", "", format!("Continue anyway with {rest}")),
         JobState::Cancelled if job.has_sent_sample() => button("resume", "", format!("Continue with {rest}")),
+        JobState::Finished if job.preview.unrouted > 0 && job.preview.unrouted == job.counts.failed => {
+            let fields = [("job", &*id), ("act", job.kind.into())];
+            page.form("preview", "", &fields, view! { <button>"Name a destination for the rest…"</button> })
+        }
         JobState::Finished => button("resume", "", "Try the rest again".into()),
         _ => button("resume", "primary", "Resume".into()),
     };
-    let rate = view! { <input name="rate" value=job.rate.to_string() size="5" aria-label="Messages a second, or max"/><button>"Set the rate"</button> };
-    let stoppable =
-        matches!(job.state, JobState::Running | JobState::Trying | JobState::Paused | JobState::Interrupted);
+    let rate = view! { <input name="rate" value=job.rate.to_string() size="5" required pattern=" *([1-9][0-9]*|max) *" title="A number, or max" aria-label="Messages a second, or max"/><span class="quiet">"a second"</span><button>"Set the rate"</button> };
+    let custody = page.queue_link(&job.address(), "", &[("in", "custody")]);
     view! {
         <div class="row">
             {job.can_resume().then_some(resume)}
             {(job.state == JobState::Running && job.kind.sends()).then(|| page.form("rate", "row", &[("job", &id)], rate))}
-            {stoppable.then(|| button("cancel", "", "Stop the job".into()))}
+            {(job.kind == Kind::Take && job.counts.done > 0).then(|| view! { <a class="button" href=custody>"See them in custody"</a> })}
+            {job.is_open().then(|| button("cancel", "", "Stop the job".into()))}
             {job.can_restore().then(|| crate::queue::job_button(page, &job.address(), "restore:all", &[("q", &format!("job:{id}"))], "Restore these messages…"))}
         </div>
     }
@@ -146,6 +159,7 @@ pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
     let waiting = job.state == JobState::Running || (job.state == JobState::Trying && job.status.is_none());
     Ok(page.render(&format!("Job {}", job.id), Refresh::busy_if(waiting), || {
         let tabs = [("Every message", ""), ("Those that need a look", "1")].map(|(label, value)| (label.into(), page.with(&[("troubled", value), ("page", "")]), troubled != value.is_empty()));
+        let time_left = job.rate.0.filter(|_| job.state == JobState::Running && counts.remaining > 0).map(|rate| format!("; about {} to go", words::span(counts.remaining.div_ceil(rate.get().into()) as i64)));
         let status = job.status.clone().or_else(|| match job.state {
             JobState::Interrupted if !job.can_resume() => Some("It stopped before Nixie saw the result. The queue's page shows how things stand.".into()),
             JobState::Interrupted => Some("It stopped before the end. No message is lost, and resuming goes on from where it was.".into()),
@@ -167,13 +181,13 @@ pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
             </div>
             <div class="notices">
                 {job.error.as_ref().map(|error| ui::problem("", error))}
-                {status.map(|status| ui::notice(if job.state == JobState::Paused || counts.came_back > 0 { "warn" } else { "info" }, view! { <p>{status}</p> }))}
+                {status.map(|status| ui::notice(if job.state == JobState::Paused || counts.came_back > 0 { "warn" } else { "info" }, view! { <p>{ui::prose(&status)}</p> }))}
             </div>
             {job.kind.has_items().then(|| view! {
                 <section>
-                    <progress max=job.total().max(1) value=counts.done + counts.failed + counts.not_found aria-label="Job progress"></progress>
+                    <progress max=job.total().max(1) value=counts.done aria-label="Job progress"></progress>
                     <div class="figures">
-                        {ui::figure("Done", words::count(counts.done), format!("of {}", words::count(job.total())))}
+                        {ui::figure("Done", words::count(counts.done), format!("of {}{}", words::count(job.total()), time_left.unwrap_or_default()))}
                         {ui::figure("Failed", words::count(counts.failed), "still where they were")}
                         {ui::figure("Not found", words::count(counts.not_found), "gone, or out of reach")}
                         {ui::figure("Maybe duplicated", words::count(counts.maybe_duplicated), "sent twice, or still queued")}

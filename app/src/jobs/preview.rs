@@ -61,7 +61,7 @@ fn consent(page: &Page, job: &Job) -> AnyView {
             {(job.kind == Kind::Redrive && count > 10).then(|| view! { <label>"Wait while the backlog is over" <input name="max_backlog" type="number" min="0" placeholder="no limit"/></label> })}
             <label class="grow">"Reason, for the audit trail" <input name="reason" placeholder="optional" maxlength="250"/></label>
         </div>
-        {job.needs_typed_name().then(|| view! { <label>{format!("Type {} to confirm", job.queue)}<input name="typed_name" required autocomplete="off"/></label> })}
+        {job.needs_typed_name().then(|| view! { <label>{format!("Type {} to confirm", job.queue)}<input name="typed_name" required autocomplete="off" pattern=format!(" *{} *", job.queue.replace('.', "\\."))/></label> })}
         {(sample > 0).then(|| view! { <label class="check"><input type="checkbox" name="auto_continue"/>{format!("After trying {sample}, go on unasked if the logs show all of them processed")}</label> })}
         <div class="row">
             <button class=if job.needs_typed_name() || job.kind == Kind::Delete { "danger" } else { "primary" }>{job.title()}</button>
@@ -104,6 +104,7 @@ pub async fn page(page: &Page, job: &Job) -> Reply {
                     {preview.notes.iter().map(|note| view! { <p class="quiet">{note.clone()}</p> }).collect_view()}
                     {diffs.iter().map(diff).collect_view()}
                 </div>
+                {page.why_not(Role::Operator, &at).map(|why| ui::notice("", view! { <p>"You cannot confirm this. " {why}</p> }))}
                 {(operates && has_work).then(|| consent(page, job))}
                 {(preview.count == 0 && !has_work).then(|| ui::empty("No message matches", "They may have been restored or removed already."))}
                 {(operates && matches!(job.kind, Kind::Redrive | Kind::Copy)).then(|| revision(page, job))}

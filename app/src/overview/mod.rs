@@ -4,7 +4,7 @@ pub mod search;
 
 use engine::{AccountView, QueueView};
 use leptos::prelude::*;
-use model::{Address, DlqBasis, Panel, Role, Snapshot, words};
+use model::{Address, DlqBasis, ErrorKind, Panel, Role, Snapshot, words};
 
 use crate::{
     page::{Page, Reply, address},
@@ -15,6 +15,8 @@ use crate::{
 
 const PAGE_SIZE: usize = 2500;
 const MOST_CARDS: usize = 12;
+/// Of these, the first few that are open get a banner.
+const RECENT_JOBS: usize = 50;
 /// About a screenful, which is what the poller is asked to keep fresh.
 const ON_SCREEN: usize = 40;
 
@@ -36,6 +38,11 @@ fn passes(filter: &str, (snapshot, view): Row) -> bool {
 
 pub fn expiry(view: &QueueView) -> Option<String> {
     view.expiry.map(|(at, exact)| format!("first expires {} {}", if exact { "in" } else { "within" }, ui::until(at)))
+}
+
+fn unread((snapshot, view): Row) -> Option<AnyView> {
+    let problem = view.queue.problem.as_ref().or(snapshot.problems.get(&Panel::Queues))?;
+    Some(ui::tag("bad", if problem.kind == ErrorKind::NotFound { "deleted" } else { "could not read" }))
 }
 
 fn card(page: &Page, row: Row) -> AnyView {
@@ -67,11 +74,12 @@ fn card(page: &Page, row: Row) -> AnyView {
                     <a class="name" href=page.queue_link(&at, "", &[("in", if total == 0 { "custody" } else { "" })])>{queue.name.clone()}</a>
                     {page.account_tag(&snapshot.account.name)}
                     {view.verdict.as_ref().map(|verdict| ui::tag(ui::tone(verdict.severity), &verdict.text))}
+                    {unread(row)}
                 </div>
                 <div class="line quiet">{flow(page, snapshot, view)}{notes.into_iter().flatten().map(|note| view! { <span class="dot">{note}</span> }).collect_view()}</div>
             </div>
             <div class="trend">{sparkline(&queue.recent)}</div>
-            <div class="amount"><b>{words::count(total)}</b><small>{growth}</small></div>
+            <div class="amount"><b>{queue.read_at.map(|_| words::count(total))}</b><small>{growth}</small></div>
             {match one_click {
                 true => page.form_on("triage", &at, "", &[], view! { <button aria-label=format!("Triage {}", queue.name)>"Triage"</button> }),
                 false => view! { <a class="button" href=page.queue_link(&at, "", &[]) aria-label=format!("Open {}", queue.name)>"Open"</a> }.into_any(),
@@ -84,7 +92,7 @@ fn card(page: &Page, row: Row) -> AnyView {
 fn table_row(page: &Page, row: Row) -> AnyView {
     let ((snapshot, view), at) = (row, at(row));
     let (queue, account) = (&view.queue, &snapshot.account.name);
-    let count = |n: u64| view! { <td class=if n == 0 { "n zero" } else { "n" }>{queue.read_at.map_or("…".into(), |_| words::count(n))}</td> };
+    let count = |n: u64| view! { <td class=if n == 0 { "n zero" } else { "n" }>{queue.read_at.map_or(if queue.problem.is_some() { "?" } else { "…" }.into(), |_| words::count(n))}</td> };
     let dlq = queue.dlq_name().map(|name| {
         let depth = snapshot.queues.get(name).map(|dlq| dlq.depth.total()).filter(|depth| *depth > 0);
         view! { <a href=page.queue_link(&address(account, name), "", &[])>{name.to_owned()}</a>" "{depth.map(|depth| ui::tag("bad", words::count(depth)))} }
@@ -100,7 +108,7 @@ fn table_row(page: &Page, row: Row) -> AnyView {
         page.account_tag(account),
         view.links.dlq_basis.map(|basis| ui::tag("", if basis == DlqBasis::Name { "DLQ, by its name" } else { "DLQ" })),
         view.acknowledged.as_ref().map(|_| ui::tag("", "acknowledged")),
-        queue.problem.as_ref().map(|_| ui::tag("bad", "could not read")),
+        unread(row),
     ];
     view! {
         <tr>
@@ -137,6 +145,8 @@ fn problems(page: &Page, accounts: &[AccountView]) -> Vec<AnyView> {
 
 pub async fn page(page: Page) -> Reply {
     let (accounts, filter) = (page.engine().overview(&page.actor).await?, page.param("q").to_lowercase());
+    let mut jobs = page.engine().jobs(&page.actor, 0, RECENT_JOBS).await?;
+    jobs.retain(model::Job::is_open);
     let all: Vec<Row> =
         accounts.iter().flat_map(|account| account.queues.iter().map(|view| (&*account.snapshot, view))).collect();
     let rows: Vec<Row> = all.iter().copied().filter(|row| passes(&filter, *row)).collect();
@@ -193,6 +203,6 @@ pub async fn page(page: Page) -> Reply {
             }
             .into_any(),
         };
-        view! { <h1 class="unseen">"Overview"</h1><div class="notices">{problems(&page, &accounts)}</div>{body} }.into_any()
+        view! { <h1 class="unseen">"Overview"</h1><div class="notices">{problems(&page, &accounts)}{jobs.iter().take(3).map(|job| crate::jobs::banner(&page, job)).collect_view()}</div>{body} }.into_any()
     }))
 }

@@ -153,7 +153,7 @@ fn attribute_rows(attributes: &BTreeMap<String, Attribute>) -> AnyView {
 }
 
 async fn start(page: &Page, name: &str) -> model::Result<(Address, Detail)> {
-    let at = page.engine().locate(&page.actor, Role::Operator, &page.address(name)).await?;
+    let at = page.engine().locate(&page.actor, Role::Operator, &page.address(name), page.place()).await?;
     let form = Composed {
         account: at.account.clone().unwrap_or_default(),
         name: at.name.clone(),

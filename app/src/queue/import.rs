@@ -52,7 +52,7 @@ pub async fn spool<E: std::fmt::Display>(
 }
 
 pub async fn upload(page: Page, Path(name): Path<String>, form: Result<Multipart, MultipartRejection>) -> Reply {
-    let at = page.engine().locate(&page.actor, Role::Operator, &page.address(&name)).await?;
+    let at = page.engine().locate(&page.actor, Role::Operator, &page.address(&name), model::Place::Queue).await?;
     let (mut form, mut request, mut file) =
         (form.map_err(|error| invalid(error.body_text()))?, Request::new(Kind::Import, &at), None);
     while let Some(mut field) = form.next_field().await.map_err(|error| invalid(error.body_text()))? {

@@ -7,7 +7,10 @@ pub mod scan;
 
 use std::collections::BTreeMap;
 
-use axum::extract::Path;
+use axum::{
+    extract::Path,
+    response::{IntoResponse, Redirect},
+};
 use engine::{QueuePage, QueueView};
 use leptos::prelude::*;
 use model::{Address, JobState, Kind, Place, Role, Severity, Snapshot, words};
@@ -126,22 +129,13 @@ fn menu(page: &Page, at: &Address, queue: &QueuePage) -> AnyView {
 
 fn banners(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
     let view = &queue.view;
-    let mut banners =
-        Vec::from_iter(view.queue.problem.as_ref().map(|error| ui::problem("These counts are out of date.", error)));
-    for job in queue
-        .jobs
-        .iter()
-        .filter(|job| {
-            matches!(job.state, JobState::Running | JobState::Trying | JobState::Paused | JobState::Interrupted)
-        })
-        .take(3)
-    {
-        let text = format!("{}, by {}", job.title(), job.author);
-        banners.push(ui::notice(
-            "info",
-            view! { <p>{crate::jobs::state(job)}" "<a href=page.job_link(job.id)>{text}</a></p> },
-        ));
-    }
+    let lead = match view.queue.read_at {
+        Some(_) => "These counts are out of date.",
+        None => "Only what Nixie has stored can be shown.",
+    };
+    let problem = view.queue.problem.as_ref().or(queue.outage.as_ref());
+    let mut banners = Vec::from_iter(problem.map(|error| ui::problem(lead, error)));
+    banners.extend(queue.jobs.iter().filter(|job| job.is_open()).take(3).map(|job| crate::jobs::banner(page, job)));
     if let Some(trigger) =
         view.links.triggers.iter().find(|trigger| !trigger.is_enabled() || trigger.max_concurrency.is_some())
     {
@@ -177,7 +171,7 @@ fn banners(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
         .move_tasks
         .iter()
         .take(1)
-        .filter(|task| task.status == "RUNNING" || (engine::now() - task.started_at).num_hours() < 1)
+        .filter(|task| task.is_running() || (engine::now() - task.started_at).num_hours() < 1)
     {
         let total = task.total.map(|total| format!(" of {}", words::count(total))).unwrap_or_default();
         let text = format!(
@@ -199,6 +193,16 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
     let (view, snapshot) = (&queue.view, &queue.snapshot);
     let at = address(&snapshot.account.name, &view.queue.name);
     let reads = page.may(Role::Reader, &at);
+    // AWS does not have it, or does not answer.
+    let only_stored = view.queue.problem.as_ref().filter(|_| view.queue.read_at.is_none());
+    match only_stored {
+        Some(problem) if !reads => return Err(problem.clone().into()),
+        Some(_) if page.place() == Place::Queue => {
+            let place = if view.in_custody > 0 { Place::Custody } else { Place::Archive };
+            return Ok(Redirect::to(&page.queue_link(&at, "", &[("in", place.into())])).into_response());
+        }
+        _ => {}
+    }
     let shows_messages = reads && (!page.param("in").is_empty() || (view.is_dlq() && page.param("view").is_empty()));
     let (refresh, body): (_, Box<dyn FnOnce() -> AnyView + Send>) = match shows_messages {
         true => {
@@ -215,6 +219,7 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
         let mut tabs = vec![("Details".into(), page.queue_link(&at, "", &[("view", "details")]), !shows_messages)];
         if reads {
             tabs.insert(usize::from(!view.is_dlq()), tab("Messages".into(), Place::Queue));
+            tabs.retain(|_| only_stored.is_none());
             tabs.extend((view.in_custody > 0 || page.place() == Place::Custody).then(|| tab(format!("Custody ({})", words::count(view.in_custody)), Place::Custody)));
             tabs.push(tab("Archive".into(), Place::Archive));
         }
@@ -232,15 +237,16 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
                     </div>
                     <div class="line quiet">
                         {flow(&page, snapshot, view)}
-                        <span class="dot">{format!("{} waiting, {} in flight, {} delayed", words::count(depth.visible), words::count(depth.in_flight), words::count(depth.delayed))}</span>
+                        {only_stored.is_none().then(|| view! { <span class="dot">{format!("{} waiting, {} in flight, {} delayed", words::count(depth.visible), words::count(depth.in_flight), words::count(depth.delayed))}</span> })}
                         {crate::overview::expiry(view).filter(|_| view.verdict.as_ref().is_none_or(|verdict| !verdict.text.contains("expiring"))).map(|text| view! { <span class="dot">{text}</span> })}
                     </div>
                 </div>
                 {queue.runbook.clone().map(|runbook| view! { <a class="button" href=runbook rel="noreferrer">"Runbook"</a> })}
-                {menu(&page, &at, &queue)}
+                {only_stored.is_none().then(|| menu(&page, &at, &queue))}
             </div>
             <div class="notices">{banners(&page, &at, &queue)}</div>
             {ui::tabs("tabs", "This queue", tabs)}
+            {(!reads).then(|| view! { <p class="quiet">{page.why_not(Role::Reader, &at)}</p> })}
             {body()}
         }
         .into_any()

@@ -122,6 +122,7 @@ fn timeline(page: &Page, at: &Address, queue: &QueuePage, detail: &Detail) -> An
             {(!restarts_clock).then(|| view! { <li>{ui::time(message.sent_at)}<span>{format!("Sent to {}", source.unwrap_or(&at.name))}</span></li> })}
             {detail.attempts.iter().enumerate().map(|each| attempt(page, at, each, detail.evidence == Evidence::Likely)).collect_view()}
             {source.map(|_| view! { <li>{dead_at.map(ui::time)}<span>{if restarts_clock || dead_at.is_none() { "Dead-lettered" } else { "Dead-lettered after this" }}</span></li> })}
+            {detail.removal.as_ref().map(|removal| view! { <li>{ui::time(removal.at)}<a href=page.job_link(removal.job)>{removal.to_string()}</a></li> })}
         </ol>
     }
     .into_any()
@@ -147,6 +148,10 @@ pub fn view(page: &Page, at: &Address, queue: &QueuePage, detail: &Detail, expla
                 ui::until(message.sent_at + chrono::Duration::seconds(queue.view.queue.retention))
             ))
             .filter(|_| place == Place::Queue),
+        ),
+        (
+            "Leaves the archive",
+            detail.removal.as_ref().and_then(|removal| ui::text(format!("in {}", ui::until(removal.until?)))),
         ),
         ("Source", source.or(ui::text("Not stated"))),
         ("Receive count", ui::text(format!("{}, counting scans", message.receives))),

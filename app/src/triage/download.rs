@@ -25,18 +25,16 @@ pub async fn body(page: Page, Path(name): Path<String>) -> Reply {
 }
 
 pub async fn export(page: Page, Path(name): Path<String>) -> Reply {
-    let (at, format) = (
-        page.engine().locate(&page.actor, Role::Reader, &page.address(&name)).await?,
-        page.parsed::<Format>("format").unwrap_or_default(),
-    );
+    let (place, format) =
+        (page.parsed("from").unwrap_or_default(), page.parsed::<Format>("format").unwrap_or_default());
+    let at = page.engine().locate(&page.actor, Role::Reader, &page.address(&name), place).await?;
     let selection = match (page.all("ids[]"), page.param("q")) {
         (ids, _) if !ids.is_empty() => Selection::Ids(ids),
         (_, "") if page.param("where").is_empty() => Selection::All,
         (_, "") => Selection::Where(page.param("where").into()),
         (_, query) => Selection::Where(query.into()),
     };
-    let (coverage, mut batches) =
-        page.engine().export(&page.actor, &at, page.parsed("from").unwrap_or_default(), &selection).await?;
+    let (coverage, mut batches) = page.engine().export(&page.actor, &at, place, &selection).await?;
     let records = stream::poll_fn(move |context| batches.poll_recv(context)).map(move |batch| {
         batch.map(|batch| batch.iter().map(|message| format.record(message)).collect::<Vec<_>>().concat())
     });

@@ -83,8 +83,12 @@ fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> V
     else {
         return Vec::new();
     };
-    let custody =
-        || page.may(Role::Operator, at).then(|| job_button(page, at, "take:all", &[], "Take custody of them all…"));
+    let custody = || {
+        page.may(Role::Operator, at).then(|| match page.engine().config.durable_data_dir {
+            true => job_button(page, at, "take:all", &[], "Take custody of them all…"),
+            false => view! { <p>{ui::prose("Custody would keep them all. It needs `durable_data_dir = true` in the configuration.")}</p> }.into_any(),
+        })
+    };
     let (expiring, unseen) = (
         queue.view.verdict.as_ref().is_some_and(|verdict| verdict.text.contains("expiring")),
         queue.view.queue.depth.total().saturating_sub(listing.total),

@@ -31,9 +31,18 @@ pub fn notice(tone: &str, body: impl IntoView + 'static) -> AnyView {
     view! { <div class=format!("notice {tone}")>{body}</div> }.into_any()
 }
 
+/// Text in which commands stand between backticks.
+pub fn prose(text: &str) -> AnyView {
+    let part = |(at, part): (usize, &str)| match at % 2 {
+        0 => part.to_owned().into_any(),
+        _ => view! { <code>{part.to_owned()}</code> }.into_any(),
+    };
+    text.split('`').enumerate().map(part).collect_view().into_any()
+}
+
 /// "Could not read" must never look like "empty".
 pub fn problem(lead: impl Into<String>, error: &Error) -> AnyView {
-    notice("bad", view! { <p><strong>{lead.into()}</strong>" "{error.message.clone()}" "{error.remedy.clone()}</p> })
+    notice("bad", view! { <p><strong>{lead.into()}</strong>" "{error.message.clone()}" "{prose(&error.remedy)}</p> })
 }
 
 pub fn empty(title: impl Into<String>, text: impl Into<String>) -> AnyView {

@@ -106,7 +106,7 @@ impl Account {
         !self.config.queues.is_empty() || !self.config.tags.is_empty()
     }
 
-    fn includes_name(&self, name: &str) -> bool {
+    pub fn includes_name(&self, name: &str) -> bool {
         self.config.queues.is_empty() || self.config.queues.iter().any(|pattern| config::matches(pattern, name))
     }
 }

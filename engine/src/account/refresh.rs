@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{FutureExt, StreamExt, future::join_all, stream};
 use itertools::Itertools;
-use model::{ErrorKind, Function, Panel, Queue, Result, Snapshot, short_name};
+use model::{Error, ErrorKind, Function, Panel, Queue, Result, Snapshot, short_name};
 
 use super::Account;
 use crate::{
@@ -205,8 +205,13 @@ impl Account {
         Ok(())
     }
 
+    /// Why the latest try at listing the queues failed. A policy may deny only that.
+    pub fn outage(&self) -> Option<Error> {
+        self.snapshot().problems.get(&Panel::Queues).filter(|error| error.kind != ErrorKind::Denied).cloned()
+    }
+
     /// Whether a queue's URL or ARN names another region or account, which takes no call to see.
-    fn is_elsewhere(&self, address: &str) -> bool {
+    pub fn is_elsewhere(&self, address: &str) -> bool {
         let ((region, owner), snapshot) = (region_and_owner(address).unwrap_or_default(), self.snapshot());
         let own_region = snapshot.account.region.as_deref().or(self.config.region.as_deref());
         let own_id = snapshot.account.id.as_deref().or_else(|| self.config.role_arn.as_ref()?.split(':').nth(4));
@@ -227,7 +232,7 @@ impl Account {
             return queue.is_some() || snapshot.function(address).is_some();
         }
         // Asking an account that is not answering would only make a request about another one wait.
-        if snapshot.problems.get(&Panel::Queues).is_some_and(|error| error.kind != ErrorKind::Denied) {
+        if self.outage().is_some() {
             return true;
         }
         let Ok(aws) = self.aws().await else { return true };

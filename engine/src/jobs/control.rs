@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use model::{Actor, Confirmation, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Request, Result, Role, words};
+use model::{
+    Actor, Confirmation, Counts, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Request, Result, Role, words,
+};
 use rusqlite::{OptionalExtension, params};
 
 use super::{
@@ -37,6 +39,11 @@ impl From<Error> for Ending {
         let mends = error.kind.passes() || matches!(error.kind, ErrorKind::Credentials | ErrorKind::Store);
         Self { error: Some(error), ..Self::from(if mends { JobState::Interrupted } else { JobState::Failed }) }
     }
+}
+
+fn totals(job: &Job, counts: Counts) -> String {
+    let [done, failed, not_found] = [counts.done, counts.failed, counts.not_found].map(words::count);
+    if job.kind.has_items() { format!(": {done} done, {failed} failed, {not_found} not found") } else { String::new() }
 }
 
 impl Engine {
@@ -92,7 +99,11 @@ impl Engine {
 
     /// The job's queue, which must be the very one that it was made for.
     pub(super) async fn queue_of(&self, job: &Job) -> Result<Cleared> {
-        let cleared = self.clear(&Actor::with_role(&job.author, Role::Reader), Role::Reader, &job.address()).await?;
+        let (actor, address) = (Actor::with_role(&job.author, Role::Reader), job.address());
+        let cleared = match self.clear(&actor, Role::Reader, &address).await {
+            Err(problem) => self.clear_despite(&actor, Role::Reader, (&job.request, &address), problem).await,
+            cleared => cleared,
+        }?;
         let message =
             format!("Job {} belongs to {}, and these settings lead to {}.", job.id, job.queue_key, cleared.key);
         Some(cleared).filter(|cleared| cleared.key == job.queue_key).ok_or_else(|| {
@@ -198,6 +209,7 @@ impl Engine {
         else {
             return Ok(job);
         };
+        self.audit_if_killed(&job).await?;
         let try_first = job.request.try_first.filter(|_| !job.has_sent_sample());
         let mut request = Request { try_first, ..job.request };
         request.rate = changes.rate.or(request.rate);
@@ -209,6 +221,15 @@ impl Engine {
             db.execute(update, params![json(&request), json(&count(db, id)?), id.0])
         }).await?;
         self.launch(who, "resume ", id, lock).await
+    }
+
+    /// A run that was killed wrote no result, so whoever takes the job up next does.
+    async fn audit_if_killed(&self, job: &Job) -> Result<()> {
+        if job.state != JobState::Interrupted || job.ended_at.is_some() {
+            return Ok(());
+        }
+        let result = format!("interrupted{}. Its process had ended without a result.", totals(job, job.counts));
+        self.audit(&job.author, &job.kind.to_string(), (&job.account, &job.queue), Some(job.id), &result).await
     }
 
     async fn launch(&self, who: &str, again: &str, id: JobId, lock: Lock) -> Result<Job> {
@@ -255,18 +276,12 @@ impl Engine {
             let (counts, until) = (count(db, id)?, ending.follow_for.map(|seconds| now + seconds * 1000));
             db.execute(update, params![state.to_string(), ending.error.as_ref().map(json), ending.status, ending.complete, json(&counts), now, until, id.0]).map(|_| counts)
         }).await?;
-        let [done, failed, not_found] = [counts.done, counts.failed, counts.not_found].map(words::count);
-        let totals = if job.kind.has_items() {
-            format!(": {done} done, {failed} failed, {not_found} not found")
-        } else {
-            String::new()
-        };
         self.audit(
             who,
             &job.kind.to_string(),
             (&job.account, &job.queue),
             Some(id),
-            &format!("{state}{totals}.{}", why.unwrap_or_default()),
+            &format!("{state}{}.{}", totals(job, counts), why.unwrap_or_default()),
         )
         .await
     }
@@ -288,12 +303,13 @@ impl Engine {
                     _ => job.status.clone().filter(|_| job.state != JobState::Interrupted),
                 };
                 if let Some(_lock) = self.claim(id).await? {
+                    self.audit_if_killed(&job).await?;
                     self.record_ending(&job, &actor.name, Ending { status, ..JobState::Cancelled.into() }).await?;
                 }
             }
             _ => return Ok(job),
         }
-        self.audit(&actor.name, "cancel", (&job.account, &job.queue), Some(id), "asked").await?;
+        self.audit(&actor.name, "cancel", (&job.account, &job.queue), Some(id), "was asked to stop").await?;
         self.load_job(id).await
     }
 

@@ -11,7 +11,7 @@ impl Engine {
     /// What a job's edits do to its first few messages.
     pub async fn diffs(&self, actor: &Actor, job: &Job) -> Result<Vec<Diff>> {
         let editor = Editor::new(&job.request.edits)?;
-        let cleared = self.clear(actor, Role::Reader, &job.address()).await?;
+        let cleared = self.clear_at(actor, Role::Reader, &job.address(), job.request.from).await?;
         let Some(view) = (if editor.is_empty() { None } else { self.view(&cleared, job.request.from).await? }) else {
             return Ok(Vec::new());
         };

@@ -95,7 +95,10 @@ impl Engine {
         self.check_request(&request)?;
         request.from = request.kind.only_place().unwrap_or(request.from);
         request.reason = self.checked_reason(request.reason)?;
-        let cleared = self.clear_fresh(actor, Role::Operator, &request.address()).await?;
+        let cleared = match self.clear_fresh(actor, Role::Operator, &request.address()).await {
+            Err(problem) => self.clear_despite(actor, Role::Operator, (&request, &request.address()), problem).await,
+            cleared => cleared,
+        }?;
         let mut warnings = Vec::from_iter(cleared.hazard().filter(|_| request.sweeps()));
         if let Some(to) = &mut request.to {
             if !is_function(to) {

@@ -127,6 +127,7 @@ impl Engine {
         let mut view = self.view(cleared, Place::Queue).await?;
         let known = view.as_ref().map_or(0, |view| view.standing.remaining);
         let scans = may_scan
+            && cleared.queue.read_at.is_some()
             && cleared.hazard().is_none()
             && cleared.account.describe(&cleared.queue.name).await?.depth.total() > known;
         if scans {

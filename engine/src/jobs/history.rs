@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
-use model::{Item, ItemState, JobId, Kind, Place, Result};
+use model::{Item, ItemState, JobId, Kind, Place, Removal, Result};
 use rusqlite::{OptionalExtension, Row, params};
 
 use super::records::{ITEM, read_item};
@@ -99,6 +99,31 @@ impl Engine {
         let select = format!("SELECT new_id {OF_QUEUE} AND kind = 'redrive' AND new_id IS NOT NULL");
         self.journal_rows(select, key, clock::millis() - STILL_RELEVANT, |row| Ok(hash(row.get_ref(0)?.as_str()?)))
             .await
+    }
+
+    /// The messages that went out in a redrive, by the ids that they had here.
+    pub(super) async fn delivered(&self, key: &str) -> Result<HashSet<u128>> {
+        let select = format!("SELECT message_id {OF_QUEUE} AND kind = 'redrive' AND items.state IN ('sent', 'done')");
+        self.journal_rows(select, key, 0, |row| Ok(hash(row.get_ref(0)?.as_str()?))).await
+    }
+
+    /// How the message that this job and item keep came to be in `place`.
+    pub(crate) async fn removal(&self, key: &str, place: Place, (job, seq): (i64, i64)) -> Result<Removal> {
+        let keep = chrono::Duration::from_std(self.config.keep_archive).ok().filter(|_| place == Place::Archive);
+        let read = move |row: &Row| {
+            let at = model::time(row.get(3)?);
+            let until = keep.and_then(|keep| at.checked_add_signed(keep));
+            Ok(Removal { job: JobId(row.get(0)?), kind: word(row, 1)?, author: row.get(2)?, at, until })
+        };
+        let (key, select) = (key.to_owned(), format!("SELECT job, kind, author, coalesce(at, started_at) {OF_QUEUE}"));
+        self.store.durable.run(move |db| {
+            let find = |which| db.prepare_cached(&format!("{select} AND {which}"))?.query_row(params![key, job, seq], read);
+            let own = find("job = ?2 AND seq = ?3")?;
+            // What has left custody is still kept by the job that took it.
+            let later = "kind IN ('redrive', 'delete', 'put_back') AND origin_job = ?2 AND origin_seq = ?3 AND items.state = 'done'";
+            let has_left = own.kind == Kind::Take && place == Place::Archive;
+            Ok(has_left.then(|| find(later).optional()).transpose()?.flatten().unwrap_or(own))
+        }).await
     }
 
     /// The source queues of messages that Nixie put back into this queue.

@@ -39,6 +39,7 @@ impl Engine {
         let remember = "UPDATE jobs SET task_handle = ? WHERE id = ?";
         self.store.durable.run(move |db| db.execute(remember, params![handle, id.0])).await?;
         self.discard_scans(&cleared.key).await?;
+        self.watch.move_tasks.clear();
         // A task that has ended has no handle, and a newer one may have followed it.
         let mut started_at = None;
         loop {
@@ -73,6 +74,7 @@ impl Engine {
                     continue;
                 }
             };
+            self.watch.move_tasks.clear();
             return Ok(Ending { status: Some(status), ..ending });
         }
     }
@@ -102,14 +104,17 @@ impl Engine {
 
     /// For a page, which must not wait: empty while they are being read, or if they cannot be.
     pub(crate) async fn known_move_tasks(&self, cleared: &Cleared) -> Vec<MoveTask> {
-        let (account, queue) = (cleared.account.clone(), cleared.queue.clone());
-        let read = async move { account.aws().await.ok()?.move_tasks(&queue).await.ok() };
-        self.watch
-            .move_tasks
-            .get(cleared.key.clone(), Duration::from_secs(10), Duration::ZERO, read)
-            .await
-            .flatten()
-            .unwrap_or_default()
+        let known = async |seconds| {
+            let (account, queue) = (cleared.account.clone(), cleared.queue.clone());
+            let read = async move { account.aws().await.ok()?.move_tasks(&queue).await.ok() };
+            let tasks =
+                self.watch.move_tasks.get(cleared.key.clone(), Duration::from_secs(seconds), Duration::ZERO, read);
+            tasks.await.flatten().unwrap_or_default()
+        };
+        match known(10).await {
+            tasks if tasks.iter().any(MoveTask::is_running) => known(1).await,
+            tasks => tasks,
+        }
     }
 
     /// Cancels the queue's running move task, and says whether there was one. Messages already moved stay moved.

@@ -6,7 +6,12 @@ use itertools::Itertools;
 use model::{Actor, Job, JobId, Kind, Place, Request, Result, Selection, words};
 
 use super::{Draft, NewItem, request::invalid, warnings};
-use crate::{Engine, clock, search::Query, store::copies, triage::View};
+use crate::{
+    Engine, clock,
+    search::Query,
+    store::copies,
+    triage::{View, hash},
+};
 
 const SAMPLE: u32 = 5;
 
@@ -116,12 +121,24 @@ impl Engine {
             None => {
                 let unseen = coverage.map_or(0, |_| draft.cleared.queue.depth.total().saturating_sub(view.standing.remaining));
                 preview.notes.extend((unseen > 0 && !matches!(selection, Selection::Ids(_))).then(|| format!("The queue counts about {} more than the scan has. Those stay.", words::count(unseen))));
+                let gone = view.standing.remaining.saturating_sub(draft.cleared.queue.depth.total());
+                preview.warnings.extend(coverage.filter(|_| gone * 20 > view.standing.remaining).map(|coverage| {
+                    let (gone, age) = (words::count(gone), words::span(clock::seconds_since(coverage.read_at)));
+                    format!("The queue counts about {gone} fewer than the scan of {age} ago, so some of these may be gone.")
+                }));
             }
         }
         preview.warnings.extend(
             (!missing.is_empty())
                 .then(|| format!("{} of the ids given are not among these messages.", words::count(missing.len()))),
         );
+        if request.kind == Kind::Restore {
+            let delivered = self.delivered(&draft.cleared.key).await?;
+            let sent = chosen.iter().filter(|at| delivered.contains(&hash(&view.rows()[**at].id))).count();
+            preview.warnings.extend((sent > 0).then(|| {
+                format!("{} went out in a redrive. Another would deliver them twice.", words::messages(sent))
+            }));
+        }
         if request.kind.sends() {
             warnings::survey(preview, &view, &chosen, &request).await?;
             // A single edit that cannot be made is a mistake to correct, not a job to confirm.

@@ -88,8 +88,17 @@ pub(super) fn lock_name(id: JobId) -> String {
 }
 
 impl Engine {
-    /// Blocks. A job that is on record as running, and that no process is running, was interrupted.
+    /// Blocks. A drain has no items for the messages that it has yet to meet, so those are estimated.
     fn as_it_stands(&self, db: &Connection, job: Job) -> rusqlite::Result<Job> {
+        let mut job = self.as_recorded(db, job)?;
+        if job.state != JobState::Preview {
+            job.counts.remaining = job.total() - job.counts.done - job.counts.failed - job.counts.not_found;
+        }
+        Ok(job)
+    }
+
+    /// Blocks. A job that is on record as running, and that no process is running, was interrupted.
+    fn as_recorded(&self, db: &Connection, job: Job) -> rusqlite::Result<Job> {
         let account_is_gone = self.account_named(&job.account).is_none();
         let job = Job { account_is_gone, ..job };
         // Its counts are cleared when another job finishes what it left.
@@ -128,10 +137,13 @@ impl Engine {
         self.jobs_where(actor, None, offset, limit).await
     }
 
-    /// The keys of the queues that jobs have acted on, which are those whose archives are worth searching.
-    pub(crate) async fn keys_with_jobs(&self) -> Result<std::collections::HashSet<String>> {
-        let select = "SELECT DISTINCT queue_key FROM jobs WHERE state != 'preview'";
-        self.store.durable.run(move |db| db.prepare_cached(select)?.query_map([], |row| row.get(0))?.collect()).await
+    /// The account and key of each queue that jobs have acted on. Only those have anything in the store.
+    pub(crate) async fn keys_with_jobs(&self) -> Result<Vec<(String, String)>> {
+        let select = "SELECT DISTINCT account, queue_key FROM jobs WHERE state != 'preview'";
+        self.store
+            .durable
+            .run(move |db| db.prepare_cached(select)?.query_map([], |row| row.try_into())?.collect())
+            .await
     }
 
     pub(crate) async fn jobs_where(

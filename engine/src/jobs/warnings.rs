@@ -132,14 +132,18 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
                 }
             }
             Err((why, unrouted)) => {
+                preview.unsent += count;
                 preview.unrouted += if unrouted { count } else { 0 };
                 format!("{NOT_SENT} For each: {why}")
             }
         };
         *cautions.entry(caution).or_default() += count;
     }
-    preview.routes =
-        routes.into_iter().map(|((target, how), count)| Route { target, count, how: how.into() }).collect();
+    // A drain sends more than the scan saw.
+    let counted = u64::from(!preview.drains);
+    let route =
+        |((target, how), count): ((String, &str), u64)| Route { target, count: count * counted, how: how.into() };
+    preview.routes = routes.into_iter().map(route).collect();
     // What would be lost comes before what would only stay.
     let mut cautions = cautions.into_iter().sorted_by_key(|(caution, _)| caution.starts_with(NOT_SENT));
     preview

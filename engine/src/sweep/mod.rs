@@ -151,7 +151,7 @@ async fn poll(holds: Arc<Holds>, pace: Arc<Pace>, takes_all: bool) -> Result<Pol
 /// A move task skips what is hidden, and may end early over it. Not every policy or emulator can say if one runs.
 pub(crate) async fn refuse_during_move_task(aws: &Aws, queue: &Queue) -> Result<()> {
     match tokio::time::timeout(Duration::from_secs(2), aws.move_tasks(queue)).await {
-        Ok(Ok(tasks)) if tasks.iter().any(|task| task.status == "RUNNING") => Err(ErrorKind::Conflict.error(
+        Ok(Ok(tasks)) if tasks.iter().any(model::MoveTask::is_running) => Err(ErrorKind::Conflict.error(
             format!("An SQS move task is emptying {}, and a read or another task would get in its way.", queue.name),
             "Wait for it to end, or cancel it on the queue's page or with `nixie move-task QUEUE --cancel`.",
         )),

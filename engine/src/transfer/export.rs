@@ -69,7 +69,7 @@ impl Engine {
     ) -> Result<(Option<Coverage>, mpsc::Receiver<Result<Vec<Message>>>)> {
         let (export, cleared) = (
             self.messages(actor, queue, place, selection, 0..usize::MAX).await?,
-            self.clear(actor, model::Role::Reader, queue).await?,
+            self.clear_at(actor, model::Role::Reader, queue, place).await?,
         );
         self.audit(
             &actor.name,

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use model::{Actor, Address, Attempt, Detail, ErrorKind, Evidence, Level, Place, Result, short_name};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -122,6 +123,7 @@ impl View {
                 .filter(|_| finding.evidence > Evidence::Logged)
                 .map(logging_hint),
             history: Vec::new(),
+            removal: None,
             message: message.clone(),
             error,
             trace,
@@ -150,10 +152,18 @@ impl Engine {
         let at = view.find(id).ok_or_else(missing)?;
         let is_resent = view.standing.came_back[at] || view.rows()[at].source.is_none();
         let history = if is_resent { self.lineage(&view.cleared.key, &view.rows()[at].id).await? } else { Vec::new() };
+        let removal =
+            OptionFuture::from(view.rows()[at].keeper.map(|keeper| self.removal(&view.cleared.key, place, keeper)))
+                .await
+                .transpose()?;
         let (snapshot, actor) = (view.cleared.account.snapshot(), actor.clone());
         let may_read = move |view: &View, consumer: &str| {
             view.engine.authorize_consumer(&actor, model::Role::Reader, &snapshot, consumer).is_ok()
         };
-        Ok(Detail { history, ..crate::blocking(move || view.detail(at, |consumer| may_read(&view, consumer))).await? })
+        Ok(Detail {
+            history,
+            removal,
+            ..crate::blocking(move || view.detail(at, |consumer| may_read(&view, consumer))).await?
+        })
     }
 }

@@ -1,5 +1,7 @@
 //! Searching every DLQ, custody and the archive at once.
 
+use std::collections::HashSet;
+
 use model::{Address, Place, Result};
 
 use crate::{AccountView, Engine, QueueView};
@@ -10,16 +12,17 @@ impl Engine {
         &self,
         overview: &'a [AccountView],
     ) -> Result<Vec<(Address, Place, &'a QueueView)>> {
-        let (with_jobs, mut places) = (self.keys_with_jobs().await?, Vec::new());
+        let with_jobs: HashSet<String> = self.keys_with_jobs().await?.into_iter().map(|(_, key)| key).collect();
+        let mut places = Vec::new();
         for AccountView { snapshot, queues } in overview {
             let Some(account) = self.account_named(&snapshot.account.name) else { continue };
-            let mut dlqs: Vec<&QueueView> = queues.iter().filter(|view| view.is_dlq()).collect();
+            let mut dlqs: Vec<&QueueView> = queues.iter().filter(|view| view.is_dlq() || view.in_custody > 0).collect();
             // An order that followed the counts would shift between pages.
             dlqs.sort_by(|a, b| a.queue.name.cmp(&b.queue.name));
             for view in dlqs {
                 let address = Address { account: Some(account.name().into()), name: view.queue.name.clone() };
                 let holds = [
-                    (Place::Queue, view.queue.depth.total() > 0),
+                    (Place::Queue, view.is_dlq() && view.queue.depth.total() > 0),
                     (Place::Custody, view.in_custody > 0),
                     (Place::Archive, with_jobs.contains(&account.key(&view.queue))),
                 ];

@@ -264,7 +264,7 @@ impl Engine {
     }
 
     pub(crate) async fn scanned_view(&self, actor: &Actor, queue: &Address, place: Place) -> Result<View> {
-        let cleared = self.clear(actor, Role::Reader, queue).await?;
+        let cleared = self.clear_at(actor, Role::Reader, queue, place).await?;
         self.view(&cleared, place).await?.ok_or_else(|| Self::unscanned(&cleared.queue.name))
     }
 
@@ -281,7 +281,7 @@ impl Engine {
         query: ListQuery,
         patience: Duration,
     ) -> Result<Option<Listing>> {
-        let cleared = self.clear(actor, Role::Reader, queue).await?;
+        let cleared = self.clear_at(actor, Role::Reader, queue, place).await?;
         let Some(view) = self.view(&cleared, place).await? else { return Ok(None) };
         let (view, remembered) = (view.explained(patience).await, self.remembered(&cleared.key).await?);
         crate::blocking(move || view.list(&query, &remembered).map(Some)).await

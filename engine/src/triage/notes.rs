@@ -64,7 +64,7 @@ impl Engine {
 
     /// An empty note removes the one that is there.
     pub async fn set_note(&self, actor: &Actor, queue: &Address, cause: &str, note: Note) -> Result<()> {
-        let cleared = self.clear(actor, Role::Operator, queue).await?;
+        let cleared = self.clear_at(actor, Role::Operator, queue, model::Place::Custody).await?;
         if cause.len() != 8
             || !cause.bytes().all(|b| b.is_ascii_hexdigit())
             || note.text.len() > 4000

@@ -170,6 +170,9 @@ impl Engine {
                 engine.run_scan(&cleared, sample, &progress).await
             }
             .await;
+            if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Conflict) {
+                engine.watch.move_tasks.clear();
+            }
             let outcome = result.as_ref().map_or_else(|error| error.message.clone(), ToString::to_string);
             let audited = audit(&outcome).await;
             progress

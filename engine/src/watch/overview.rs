@@ -4,8 +4,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use itertools::Itertools;
 use model::{
-    Actor, Address, Evidence, Finding, Function, Hush, Job, Links, MoveTask, Panel, Place, Queue, QueueSummary, Result,
-    Role, ScanProgress, Severity, Snapshot, Time, Verdict,
+    Actor, Address, ErrorKind, Evidence, Finding, Function, Hush, Job, Links, MoveTask, Place, Queue, QueueSummary,
+    Result, Role, ScanProgress, Severity, Snapshot, Time, Verdict,
 };
 
 use super::{Health, hushes::Hushes, verdict::verdict};
@@ -56,6 +56,8 @@ pub struct QueuePage {
     pub view: QueueView,
     /// What reading it could do to healthy messages.
     pub hazard: Option<String>,
+    /// Why its account cannot be read just now.
+    pub outage: Option<model::Error>,
     pub scan: Option<ScanProgress>,
     pub scanned: bool,
     /// Newest first.
@@ -136,18 +138,32 @@ impl Engine {
     /// Never asks AWS.
     pub async fn overview(&self, actor: &Actor) -> Result<Vec<AccountView>> {
         let (hushes, custody) = (self.hushes().await?, self.custody_counts().await?);
-        let view = |account: &Arc<Account>| {
-            let snapshot = account.snapshot();
-            let visible = snapshot
-                .queues
-                .values()
-                .filter(|queue| account.includes(queue) && self.may(actor, Role::Viewer, account.name(), &queue.name));
+        let mut views = Vec::new();
+        for account in self.accounts_of(actor).collect_vec() {
+            let (snapshot, unlisted) = (account.snapshot(), self.only_in_custody(account, &custody).await?);
+            let all = snapshot.queues.values().filter(|queue| account.includes(queue)).chain(&unlisted);
+            let visible = all.filter(|queue| self.may(actor, Role::Viewer, account.name(), &queue.name));
             let mut queues =
                 visible.map(|queue| self.queue_view(account, &snapshot, queue, &hushes, &custody)).collect_vec();
             queues.sort_by_cached_key(|view| std::cmp::Reverse(view.urgency()));
-            AccountView { snapshot, queues }
+            views.push(AccountView { snapshot, queues });
+        }
+        Ok(views)
+    }
+
+    /// The queues that AWS does not list, and of which Nixie holds messages.
+    async fn only_in_custody(&self, account: &Account, custody: &HashMap<String, u64>) -> Result<Vec<Arc<Queue>>> {
+        let snapshot = account.snapshot();
+        let deleted = || {
+            let remedy = "Its messages in custody can still be redriven, exported or erased.";
+            snapshot.listed_at.map(|_| ErrorKind::NotFound.error("AWS no longer has this queue.", remedy))
         };
-        Ok(self.accounts_of(actor).map(view).collect())
+        let Some(problem) = account.outage().or_else(deleted).filter(|_| !custody.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let stored = self.stored_queues(account, &problem).await?.into_iter();
+        let held = stored.filter(|queue| custody.contains_key(&account.key(queue)));
+        Ok(held.filter(|queue| !snapshot.queues.contains_key(&queue.name)).map(Arc::new).collect())
     }
 
     /// Each account's snapshot, for saying where a page's facts come from and how old they are.
@@ -217,27 +233,25 @@ impl Engine {
     }
 
     pub async fn queue_page(&self, actor: &Actor, address: &Address) -> Result<QueuePage> {
-        let account = self.account_for(actor, address).await?;
-        if account.known(&address.name).is_none() {
-            account
-                .snapshot()
-                .problems
-                .get(&Panel::Queues)
-                .filter(|error| error.kind != model::ErrorKind::Denied)
-                .cloned()
-                .map_or(Ok(()), Err)?;
-        }
-        let cleared = self.clear(actor, Role::Viewer, address).await?;
+        let cleared = self.clear_at(actor, Role::Viewer, address, Place::Custody).await?;
+        let account = cleared.account.clone();
         let (snapshot, queue, hushes) = (account.snapshot(), &cleared.queue, self.hushes().await?);
         account.mark_viewed(["", &queue.name]);
         let scanned = self.may(actor, Role::Reader, account.name(), &queue.name)
             && self.view(&cleared, Place::Queue).await?.is_some();
         let view = self.queue_view(&account, &snapshot, queue, &hushes, &self.custody_counts().await?);
+        let move_tasks = if view.links.sources.is_empty() { Vec::new() } else { self.known_move_tasks(&cleared).await };
+        // A scan that was refused for a move task is no news once the task is over.
+        let is_outdated = |scan: &ScanProgress| {
+            matches!(&scan.result, Some(Err(error)) if error.kind == ErrorKind::Conflict)
+                && move_tasks.first().is_some_and(|task| !task.is_running())
+        };
         Ok(QueuePage {
             hazard: cleared.hazard(),
-            scan: self.scan_progress(&cleared.key),
+            outage: account.outage(),
+            scan: self.scan_progress(&cleared.key).filter(|scan| !is_outdated(scan)),
             jobs: self.jobs_where(actor, Some(&cleared.key), 0, 20).await?,
-            move_tasks: if view.links.sources.is_empty() { Vec::new() } else { self.known_move_tasks(&cleared).await },
+            move_tasks,
             findings: super::checks::around_queue(&snapshot, queue)
                 .into_iter()
                 .filter(|finding| self.may_see(actor, finding) && hushes.muting(finding).is_none())

@@ -1,4 +1,4 @@
-use model::{AlertRule, ErrorKind, Role};
+use model::{AlertRule, ErrorKind, Place, Role};
 use nixie_engine::{Config, Engine, config};
 
 use crate::support::*;
@@ -131,7 +131,7 @@ fn an_account_known_to_be_failing_is_not_asked_whether_it_has_a_queue() {
         rig.sandbox.world().faults.server_error = 1.0;
         rig.engine.watch();
         sleep(30).await;
-        let error = rig.engine.locate(&operator(), Role::Viewer, &"orders-dlq".into()).await.unwrap_err();
+        let error = rig.engine.locate(&operator(), Role::Viewer, &"orders-dlq".into(), Place::Queue).await.unwrap_err();
         assert_eq!(error.kind, ErrorKind::Question);
         assert_eq!(rig.sandbox.world().calls.keys().collect::<Vec<_>>(), ["ListQueues"]);
     });

@@ -132,7 +132,8 @@ impl Cli {
         (request.one_pass, request.live) = (consent.yes && !consent.dry_run, consent.yes);
         self.engine.check_request(&request)?;
         if Engine::needs_scan(&request) {
-            let queue = self.engine.locate(&self.actor, model::Role::Operator, &request.address()).await?;
+            let queue =
+                self.engine.locate(&self.actor, model::Role::Operator, &request.address(), request.from).await?;
             self.ensure_scanned(&queue, Freshness::Current, consent.yes).await?;
             // The preview repeats any hazard, and is confirmed in its turn.
             request.live = true;

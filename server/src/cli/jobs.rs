@@ -28,10 +28,7 @@ fn totals(job: &Job) -> String {
     let parts = [
         (counts.failed, "failed"),
         (counts.not_found, "not found"),
-        (
-            job.total() - counts.done - counts.failed - counts.not_found,
-            if job.preview.drains { "or so left" } else { "left" },
-        ),
+        (counts.remaining, if job.preview.drains { "or so left" } else { "left" }),
         (counts.maybe_duplicated, "maybe duplicated"),
         (counts.processed, "seen processed"),
         (counts.came_back, "came back"),
@@ -225,7 +222,7 @@ impl Cli {
                             or_dash(job.started_at.map(time)),
                             job.author.clone(),
                             self.label(&job.account, &job.queue),
-                            words::count(job.counts.done),
+                            or_dash(job.kind.has_items().then(|| words::count(job.counts.done))),
                             job.title(),
                         ]
                     },

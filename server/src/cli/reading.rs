@@ -159,7 +159,9 @@ impl Cli {
         if place == Place::Queue {
             self.ensure_scanned(&queue, Freshness::Current, false).await?;
         }
-        let detail = Explained::from(self.engine.message(&self.actor, &queue, place, id, PATIENT).await?);
+        let detail = self.engine.message(&self.actor, &queue, place, id, PATIENT).await?;
+        let removal = detail.removal.as_ref().map(|removal| format!("{removal}, {}\n", time(removal.at)));
+        let detail = Explained::from(detail);
         self.out.one(&detail, || {
             let (message, source) = (&detail.message, detail.message.source.as_deref().map(model::short_name));
             let mut text = format!(
@@ -168,6 +170,7 @@ impl Cli {
                 source.unwrap_or("an unstated source"),
                 words::plural(message.receives, "time")
             );
+            text.extend(removal);
             text.extend(detail.error.as_ref().map(|error| format!("Failed with {error} ({})\n", detail.evidence)));
             text.extend((detail.evidence > Evidence::Logged).then(|| format!("{}\n", detail.evidence.meaning())));
             text.extend(

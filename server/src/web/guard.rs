@@ -177,6 +177,9 @@ pub async fn admit(
     next: Next,
 ) -> Response {
     let (uri, is_get) = (request.uri().clone(), request.method() == Method::GET);
+    let referrer = text(request.headers(), "referer").and_then(|url| url.parse::<axum::http::Uri>().ok());
+    let form =
+        (!is_get).then(|| referrer.as_ref().and_then(|url| url.path_and_query()).map_or("", |path| path.as_str()));
     let actor = guard
         .clear(request.headers(), uri.authority().map(|authority| authority.as_str()), peer.ip().to_canonical())
         .await;
@@ -202,7 +205,7 @@ pub async fn admit(
             .unwrap_or_default();
         return Redirect::to(&page.link("/sign-in", &[("back", &back)])).into_response();
     }
-    let mut response = if for_programs { Json(&error).into_response() } else { app::error_page(&page, &error, is_get) };
+    let mut response = if for_programs { Json(&error).into_response() } else { app::error_page(&page, &error, form) };
     *response.status_mut() = if status == StatusCode::UNPROCESSABLE_ENTITY { StatusCode::BAD_REQUEST } else { status };
     response.headers_mut().extend(allow.map(|allow| (header::ALLOW, allow)));
     response.headers_mut().extend(

@@ -44,8 +44,11 @@ pub async fn scrape(page: Page) -> Result<impl IntoResponse, Failure> {
             read_at.get_or_create(&labels(&own)).set(at.timestamp());
             if view.is_dlq() {
                 dead.get_or_create(&labels(&own)).set(depth.total() as i64);
-                custody.get_or_create(&labels(&own)).set(view.in_custody as i64);
             }
+        }
+        for view in account.queues.iter().filter(|view| view.is_dlq() || view.in_custody > 0) {
+            let own = [("account", &*account.snapshot.account.name), ("queue", &view.queue.name)];
+            custody.get_or_create(&labels(&own)).set(view.in_custody as i64);
         }
     }
     for status in page.engine().status(&page.actor) {

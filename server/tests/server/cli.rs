@@ -98,6 +98,7 @@ fn equal_names_in_two_accounts_never_mix_and_one_failing_does_not_stop_the_other
     rig.run("nixie check").says(3, "The account down");
     rig.run("nixie jobs --account typo").says(2, "staging, live, down");
     rig.run("nixie scan orders-dlq").says(2, "--account");
+    assert!(rig.serve().get("/queues/orders-dlq").body.contains(r#"href="/queues/orders-dlq?account=live""#));
     assert_eq!(rig.run("nixie messages orders-dlq --json --account staging").lines().len(), 2);
     rig.run("nixie redrive orders-dlq --all --yes --account live").says(0, "PRODUCTION (live)");
     assert_eq!(rig.run("nixie messages orders-dlq --json --account staging").lines().len(), 2);

@@ -46,7 +46,11 @@ fn resume(rig: &Rig, count: usize) {
 fn a_killed_job_resumes_and_loses_nothing() {
     let rig = Rig::new(300);
     interrupt(&rig, "-KILL");
+    assert!(rig.serve().get("/").body.contains("Interrupted"));
     resume(&rig, 300);
+    let trail = rig.run("nixie audit --json 'job 1'").lines();
+    let results = trail.iter().map(|entry| entry["result"].as_str().unwrap().split([':', '.']).next().unwrap());
+    assert_eq!(results.collect::<Vec<_>>(), ["started", "interrupted", "started", "finished"]);
 }
 
 #[test]
@@ -56,6 +60,7 @@ fn ctrl_c_and_sigterm_release_what_is_held() {
         let ran = interrupt(&rig, signal);
         let done = ran.lines()[0]["done"].as_u64().unwrap() as usize;
         assert_eq!((ran.code, rig.depth("orders").0, rig.depth("orders-dlq")), (3, done, (300 - done, 0)));
+        assert_eq!(ran.lines()[0]["remaining"], 300 - done);
         resume(&rig, 300);
     }
 }

@@ -32,6 +32,17 @@ fn a_form_cannot_be_too_large_or_lead_off_site() {
 }
 
 #[test]
+fn a_mistake_in_a_form_leads_back_to_it_and_never_to_another_site() {
+    let rig = Rig::new(0);
+    let server = rig.serve();
+    for (referrer, back) in [("http://localhost/jobs/1?page=2", "/jobs/1?page=2"), ("http://localhost//b.example", "/")]
+    {
+        let body = server.call("POST /actions/rate", &[("referer", referrer)], "job=1&rate=fast").body;
+        assert!(body.contains(&format!(r#"href="{back}" class="button">Go back"#)), "{body}");
+    }
+}
+
+#[test]
 fn tokens_are_hashed_expire_and_are_revoked_and_guessing_is_limited() {
     let rig = Rig::new(0);
     rig.configure("sign_in.tokens = true");

@@ -62,7 +62,11 @@ pub async fn judge(
             );
             assert_eq!(
                 counts.done + counts.not_found + counts.failed + counts.remaining,
-                own.len() as u64,
+                (own.len() as u64).max(if job.preview.drains && job.state != JobState::Finished {
+                    job.preview.count
+                } else {
+                    0
+                }),
                 "5: the counts add up"
             );
         }

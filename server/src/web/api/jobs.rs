@@ -153,8 +153,10 @@ pub async fn import(
     Query(start): Query<Start>,
     body: Body,
 ) -> Answer<Job> {
-    let request =
-        Request::new(Kind::Import, &page.engine().locate(&page.actor, Role::Operator, &account.address(queue)).await?);
+    let request = Request::new(
+        Kind::Import,
+        &page.engine().locate(&page.actor, Role::Operator, &account.address(queue), model::Place::Queue).await?,
+    );
     let mut content = Sha256::new();
     let file = app::spool(&page, body.into_data_stream().inspect_ok(|chunk| content.update(chunk))).await?;
     create_once(
