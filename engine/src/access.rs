@@ -62,19 +62,24 @@ impl Engine {
         self.accounts.iter().find(|account| account.name() == name)
     }
 
-    pub(crate) fn candidates<'a>(
-        &'a self,
-        actor: &'a Actor,
-        address: &'a Address,
-    ) -> impl Iterator<Item = &'a Arc<Account>> {
-        self.accounts_of(actor).filter(|account| address.account.as_ref().is_none_or(|name| name == account.name()))
-    }
-
     /// The account that an address means. An unnamed one must be the only one to have such a queue.
     pub(crate) async fn account_for(&self, actor: &Actor, address: &Address) -> Result<Arc<Account>> {
-        let mut candidates: Vec<_> = self.candidates(actor, address).collect();
+        self.account_at(actor, address, Place::Queue).await
+    }
+
+    /// As [`Self::account_for`]. For custody and the archive, a deleted queue counts too.
+    pub(crate) async fn account_at(&self, actor: &Actor, address: &Address, place: Place) -> Result<Arc<Account>> {
+        let named = |account: &&Arc<Account>| address.account.as_ref().is_none_or(|name| name == account.name());
+        let mut candidates: Vec<_> = self.accounts_of(actor).filter(named).collect();
         if candidates.len() > 1 {
-            let has = futures::future::join_all(candidates.iter().map(|account| account.may_have(&address.name))).await;
+            let has = async |account: &Account| {
+                let is_live = account.may_have(&address.name).await;
+                Result::<_>::Ok(
+                    is_live
+                        || (place != Place::Queue && self.stored_arn(account, &address.name, true).await?.is_some()),
+                )
+            };
+            let has = futures::future::try_join_all(candidates.iter().map(|account| has(account))).await?;
             let having: Vec<_> =
                 candidates.iter().zip(has).filter_map(|(account, has)| has.then_some(*account)).collect();
             candidates = if having.is_empty() { vec![candidates[0]] } else { having };
@@ -105,21 +110,27 @@ impl Engine {
 
     /// The queue as last seen. AWS is asked only if it has not been seen at all.
     pub(crate) async fn clear(&self, actor: &Actor, role: Role, address: &Address) -> Result<Cleared> {
-        self.clear_as(actor, role, address, false).await
+        self.clear_in(actor, role, self.account_for(actor, address).await?, &address.name, false).await
     }
 
     /// The queue and its neighbours as they are now.
     pub(crate) async fn clear_fresh(&self, actor: &Actor, role: Role, address: &Address) -> Result<Cleared> {
-        self.clear_as(actor, role, address, true).await
+        self.clear_in(actor, role, self.account_for(actor, address).await?, &address.name, true).await
     }
 
-    async fn clear_as(&self, actor: &Actor, role: Role, address: &Address, fresh: bool) -> Result<Cleared> {
-        let account = self.account_for(actor, address).await?;
-        self.authorize(actor, role, account.name(), short_name(&address.name))?;
-        if let Some(problem) = account.outage().filter(|_| !fresh && account.known(&address.name).is_none()) {
+    pub(crate) async fn clear_in(
+        &self,
+        actor: &Actor,
+        role: Role,
+        account: Arc<Account>,
+        name: &str,
+        fresh: bool,
+    ) -> Result<Cleared> {
+        self.authorize(actor, role, account.name(), short_name(name))?;
+        if let Some(problem) = account.outage().filter(|_| !fresh && account.known(name).is_none()) {
             return Err(problem);
         }
-        let queue = account.queue(&address.name, fresh).await?;
+        let queue = account.queue(name, fresh).await?;
         Ok(Cleared { key: account.key(&queue), account, queue })
     }
 }

@@ -31,7 +31,7 @@ use model::Result;
 pub use sessions::{Identity, Token};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use transfer::{Format, check_file_size};
-pub use triage::{Freshness, PATIENT, ScanOptions};
+pub use triage::{Freshness, PATIENT, ScanOptions, Spot};
 pub use watch::{AccountView, ConsumerView, NodeKind, Pipeline, PipelineNode, QueuePage, QueueView, Status};
 
 #[derive(Clone)]

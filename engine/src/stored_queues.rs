@@ -1,78 +1,112 @@
-//! Custody and the archive outlive their queue, and can be read while AWS cannot.
+//! Custody and the archive outlive their queue, and can be read while AWS cannot. With no queue to look at, the store
+//! must show whose they are.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 use model::{Actor, Address, Error, ErrorKind, Kind, Place, Queue, Request, Result, Role, short_name};
 
-use crate::{Engine, access::Cleared, account::Account};
+use crate::{Engine, access::Cleared, account::Account, store::read_json};
+
+/// A queue's key, with an account's name and tag filter under which a job acted on it.
+type Record = (String, String, Option<BTreeMap<String, String>>);
+
+fn known_only_by(arn: &str, problem: Error) -> Arc<Queue> {
+    Arc::new(Queue { name: short_name(arn).into(), arn: arn.into(), problem: Some(problem), ..Queue::default() })
+}
 
 impl Engine {
-    /// The queues of an account that jobs have acted on, with no more than a name and an ARN. `problem` says why.
-    pub(crate) async fn stored_queues(&self, account: &Account, problem: &Error) -> Result<Vec<Queue>> {
-        // Tags cannot be checked while AWS is silent.
-        if problem.kind != ErrorKind::NotFound && !account.config.tags.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (prefix, snapshot) = (account.key_of(""), account.snapshot());
-        // A renamed account is recognised by its id.
-        let is_own = |name: &str| {
-            name == account.name() || (self.account_named(name).is_none() && snapshot.account.id.is_some())
+    /// The ARNs of an account's queues that jobs have acted on. Only those have anything in the store.
+    pub(crate) async fn stored_arns(&self, account: &Account) -> Result<Vec<String>> {
+        let select = "SELECT DISTINCT queue_key, account, tag_filter FROM jobs WHERE state != 'preview'";
+        let read = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?, read_json(row, 2)?));
+        let records: Vec<Record> =
+            self.store.durable.run(move |db| db.prepare_cached(select)?.query_map([], read)?.collect()).await?;
+        let (prefix, snapshot, knows_id) = (account.key_of(""), account.snapshot(), account.id().is_some());
+        let own = |(key, name, had): Record| {
+            let (arn, had) = (key.strip_prefix(&prefix)?, had.unwrap_or_default());
+            let passes_filters = match snapshot.queues.get(short_name(arn)) {
+                Some(queue) => account.includes(queue),
+                None => {
+                    account.includes_name(short_name(arn))
+                        && account.config.tags.iter().all(|(key, value)| had.get(key) == Some(value))
+                }
+            };
+            (passes_filters && (knows_id || name == account.name()) && !account.is_elsewhere(arn)).then(|| arn.into())
         };
-        let queue = |arn: &str| Queue {
-            name: short_name(arn).into(),
-            arn: arn.into(),
-            problem: Some(problem.clone()),
-            ..Queue::default()
-        };
-        let keys = self.keys_with_jobs().await?;
-        let arns = keys.iter().filter(|(name, _)| is_own(name)).filter_map(|(_, key)| key.strip_prefix(&prefix));
-        let is_let_in = |arn: &&str| {
-            let known = snapshot.queues.get(short_name(arn));
-            account.includes_name(short_name(arn)) && known.is_none_or(|queue| account.includes(queue))
-        };
-        Ok(arns.unique().filter(|arn| !account.is_elsewhere(arn)).filter(is_let_in).map(queue).collect())
+        Ok(records.into_iter().filter_map(own).unique().collect())
     }
 
-    async fn clear_stored(&self, actor: &Actor, role: Role, address: &Address, problem: Error) -> Result<Cleared> {
-        let accounts = match problem.kind {
-            ErrorKind::Forbidden | ErrorKind::Question | ErrorKind::Invalid => return Err(problem),
-            ErrorKind::NotFound => self.candidates(actor, address).cloned().collect(),
-            _ => vec![self.account_for(actor, address).await?],
+    /// Those that AWS does not list. Each has no more than a name, an ARN and the reason.
+    pub(crate) async fn unlisted_queues(&self, account: &Account) -> Result<Vec<Arc<Queue>>> {
+        let snapshot = account.snapshot();
+        let deleted = || {
+            let remedy = "Its messages in custody can still be redriven, exported or erased.";
+            snapshot.listed_at.map(|_| ErrorKind::NotFound.error("AWS no longer has this queue.", remedy))
         };
-        let (name, mut found) = (short_name(&address.name), Vec::new());
-        for account in accounts.into_iter().filter(|account| !account.is_elsewhere(&address.name)) {
-            let queues = self.stored_queues(&account, &problem).await?.into_iter().filter(|queue| queue.name == name);
-            found.extend(queues.map(|queue| Cleared {
-                key: account.key(&queue),
-                account: account.clone(),
-                queue: Arc::new(queue),
-            }));
+        let Some(problem) = account.outage().or_else(deleted) else { return Ok(Vec::new()) };
+        let arns = self.stored_arns(account).await?.into_iter();
+        let unlisted = arns.filter(|arn| !snapshot.queues.contains_key(short_name(arn)));
+        Ok(unlisted.map(|arn| known_only_by(&arn, problem.clone())).collect())
+    }
+
+    /// The stored queue that an address means. `is_up` says that AWS answers, and so can tell whose the credentials are.
+    pub(crate) async fn stored_arn(&self, account: &Account, address: &str, is_up: bool) -> Result<Option<String>> {
+        if is_up && !account.is_elsewhere(address) {
+            account.learn_id().await;
         }
-        let cleared = found.into_iter().exactly_one().map_err(|_| problem)?;
-        self.authorize(actor, role, cleared.account.name(), name).map(|()| cleared)
+        let is_meant =
+            |arn: &String| short_name(arn) == short_name(address) && (arn == address || !address.starts_with("arn:"));
+        let arn = self.stored_arns(account).await?.into_iter().filter(is_meant).exactly_one().ok();
+        Ok(arn.filter(|_| !account.is_elsewhere(address)))
+    }
+
+    async fn clear_stored(
+        &self,
+        actor: &Actor,
+        role: Role,
+        (account, name): (Arc<Account>, &str),
+        problem: Error,
+    ) -> Result<Cleared> {
+        self.authorize(actor, role, account.name(), short_name(name))?;
+        let Some(arn) = self.stored_arn(&account, name, problem.kind == ErrorKind::NotFound).await? else {
+            return Err(problem);
+        };
+        // The same settings may have led to another AWS account when these were stored.
+        if role == Role::Operator && account.id().is_none() && name != arn {
+            let remedy =
+                format!("{} To change what Nixie has stored of it meanwhile, name it as {arn}.", problem.remedy);
+            return Err(Error { remedy, ..problem });
+        }
+        Ok(Cleared { key: account.key_of(&arn), account, queue: known_only_by(&arn, problem) })
     }
 
     /// As [`Self::clear`], for the messages in this place.
     pub(crate) async fn clear_at(&self, actor: &Actor, role: Role, address: &Address, place: Place) -> Result<Cleared> {
-        match self.clear(actor, role, address).await {
-            Err(problem) if place != Place::Queue => self.clear_stored(actor, role, address, problem).await,
+        let account = self.account_at(actor, address, place).await?;
+        match self.clear_in(actor, role, account.clone(), &address.name, false).await {
+            Err(problem) if place != Place::Queue => {
+                self.clear_stored(actor, role, (account, &address.name), problem).await
+            }
             cleared => cleared,
         }
     }
 
-    /// For a request whose queue could not be had. One that sends needs AWS, but need not need that queue.
-    pub(crate) async fn clear_despite(
+    /// As [`Self::clear_at`], for a job. One that sends needs AWS, but may not need its own queue.
+    pub(crate) async fn clear_for(
         &self,
         actor: &Actor,
         role: Role,
         (request, address): (&Request, &Address),
-        problem: Error,
+        fresh: bool,
     ) -> Result<Cleared> {
+        let account = self.account_at(actor, address, request.from).await?;
         let needs_queue = request.from == Place::Queue || matches!(request.kind, Kind::Restore | Kind::PutBack);
-        match needs_queue || (request.kind.sends() && problem.kind != ErrorKind::NotFound) {
-            true => Err(problem),
-            false => self.clear_stored(actor, role, address, problem).await,
+        match self.clear_in(actor, role, account.clone(), &address.name, fresh).await {
+            Err(problem) if !needs_queue && (problem.kind == ErrorKind::NotFound || !request.kind.sends()) => {
+                self.clear_stored(actor, role, (account, &address.name), problem).await
+            }
+            cleared => cleared,
         }
     }
 }

@@ -74,19 +74,18 @@ pub async fn page(page: Page) -> Reply {
         return Ok(Redirect::to(link).into_response());
     }
     let (mut found, mut unread, mut scanning, mut searched, mut mistake) = (Vec::new(), Vec::new(), false, 0, None);
-    for (at, place, view) in engine.places_to_search(&accounts).await? {
+    for engine::Spot { at, place, depth, scanning: is_scanning } in
+        engine.places_to_search(&page.actor, &accounts).await?
+    {
         if !text.is_empty() && page.may(Role::Reader, &at) {
             let query = ListQuery { search: text.into(), limit: 5, ..ListQuery::default() };
             match engine.listing(&page.actor, &at, place, query, Duration::ZERO).await {
                 Ok(listing) => {
                     let coverage = listing.as_ref().and_then(|listing| {
-                        listing
-                            .coverage
-                            .as_ref()
-                            .map(|coverage| coverage.complete && listing.total >= view.queue.depth.total())
+                        listing.coverage.as_ref().map(|coverage| coverage.complete && listing.total >= depth)
                     });
                     if place == Place::Queue && coverage != Some(true) {
-                        scanning |= view.scanning;
+                        scanning |= is_scanning;
                         unread.push((at.clone(), listing.is_some()));
                     }
                     searched += usize::from(place == Place::Queue && listing.is_some());

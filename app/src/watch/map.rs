@@ -27,7 +27,7 @@ fn is_troubled(node: &PipelineNode) -> bool {
 
 fn node(page: &Page, account: &str, node: &PipelineNode) -> AnyView {
     let ((x, y), at) = (corner(node), address(account, &node.name));
-    let depth = node.queue.as_ref().map(|view| view.queue.depth.total());
+    let depth = node.queue.as_ref().and_then(|view| view.queue.read_at.map(|_| view.queue.depth.total()));
     let total = depth.map(words::count).unwrap_or_default();
     let (link, caption) = match node.kind {
         NodeKind::Topic => (page.with(&[("focus", &node.name)]), "Topic".into()),

@@ -21,6 +21,10 @@ fn record<T>(snapshot: &mut Snapshot, panel: Panel, result: Result<T>) -> Option
     result.map_err(|error| snapshot.problems.insert(panel, error)).ok()
 }
 
+fn note_id(snapshot: &mut Snapshot, arn: &str) {
+    snapshot.account.id = snapshot.account.id.take().or_else(|| arn.split(':').nth(4).map(Into::into));
+}
+
 /// Takes a fresh reading of a queue, keeping what other calls learnt about it.
 fn merge(snapshot: &mut Snapshot, mut queue: Queue) {
     let (now, total) = (clock::now(), queue.depth.total());
@@ -36,7 +40,7 @@ fn merge(snapshot: &mut Snapshot, mut queue: Queue) {
         queue.recent.pop();
     }
     queue.recent.push((now, total));
-    snapshot.account.id = snapshot.account.id.take().or_else(|| queue.arn.split(':').nth(4).map(Into::into));
+    note_id(snapshot, &queue.arn);
     snapshot.queues.insert(queue.name.clone(), Arc::new(queue));
 }
 
@@ -210,12 +214,28 @@ impl Account {
         self.snapshot().problems.get(&Panel::Queues).filter(|error| error.kind != ErrorKind::Denied).cloned()
     }
 
+    pub fn id(&self) -> Option<String> {
+        let of_role = || Some(self.config.role_arn.as_ref()?.split(':').nth(4)?.into());
+        self.snapshot().account.id.clone().or_else(of_role)
+    }
+
+    /// Any of the account's queues tells its id. It may have none.
+    pub async fn learn_id(&self) {
+        if self.id().is_none() {
+            let arn = async {
+                let aws = self.aws().await.ok()?;
+                Some(aws.describe(aws.list_queues().await.ok()?.first()?).await.ok()?.arn)
+            };
+            arn.await.inspect(|arn| self.update(|snapshot| note_id(snapshot, arn)));
+        }
+    }
+
     /// Whether a queue's URL or ARN names another region or account, which takes no call to see.
     pub fn is_elsewhere(&self, address: &str) -> bool {
         let ((region, owner), snapshot) = (region_and_owner(address).unwrap_or_default(), self.snapshot());
         let own_region = snapshot.account.region.as_deref().or(self.config.region.as_deref());
-        let own_id = snapshot.account.id.as_deref().or_else(|| self.config.role_arn.as_ref()?.split(':').nth(4));
-        [region.zip(own_region), owner.zip(own_id)].into_iter().flatten().any(|(named, own)| named != own)
+        let own_id = self.id();
+        [region.zip(own_region), owner.zip(own_id.as_deref())].into_iter().flatten().any(|(named, own)| named != own)
     }
 
     /// False only when the address or AWS says that there is no such queue or function here.

@@ -99,11 +99,8 @@ impl Engine {
 
     /// The job's queue, which must be the very one that it was made for.
     pub(super) async fn queue_of(&self, job: &Job) -> Result<Cleared> {
-        let (actor, address) = (Actor::with_role(&job.author, Role::Reader), job.address());
-        let cleared = match self.clear(&actor, Role::Reader, &address).await {
-            Err(problem) => self.clear_despite(&actor, Role::Reader, (&job.request, &address), problem).await,
-            cleared => cleared,
-        }?;
+        let actor = Actor::with_role(&job.author, Role::Reader);
+        let cleared = self.clear_for(&actor, Role::Reader, (&job.request, &job.address()), false).await?;
         let message =
             format!("Job {} belongs to {}, and these settings lead to {}.", job.id, job.queue_key, cleared.key);
         Some(cleared).filter(|cleared| cleared.key == job.queue_key).ok_or_else(|| {

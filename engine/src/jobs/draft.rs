@@ -43,7 +43,7 @@ impl Draft {
             &request.trigger,
             &request.function,
         ));
-        let insert = "INSERT INTO jobs (kind, account, queue, queue_key, fingerprint, request, preview, state, author, complete, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, 'preview', ?, ?, ?)";
+        let insert = "INSERT INTO jobs (kind, account, queue, queue_key, fingerprint, request, preview, state, author, complete, created_at, tag_filter) VALUES (?, ?, ?, ?, ?, ?, ?, 'preview', ?, ?, ?, ?)";
         let fingerprint = format!("{:x}", hash(&same_effect));
         let complete = !self.preview.partial && !self.preview.drains;
         let values = params![
@@ -56,7 +56,8 @@ impl Draft {
             json(&self.preview),
             self.author,
             complete,
-            clock::millis()
+            clock::millis(),
+            json(&cleared.account.config.tags)
         ];
         db.prepare(insert)?.insert(values).map(JobId)
     }
@@ -95,10 +96,7 @@ impl Engine {
         self.check_request(&request)?;
         request.from = request.kind.only_place().unwrap_or(request.from);
         request.reason = self.checked_reason(request.reason)?;
-        let cleared = match self.clear_fresh(actor, Role::Operator, &request.address()).await {
-            Err(problem) => self.clear_despite(actor, Role::Operator, (&request, &request.address()), problem).await,
-            cleared => cleared,
-        }?;
+        let cleared = self.clear_for(actor, Role::Operator, (&request, &request.address()), true).await?;
         let mut warnings = Vec::from_iter(cleared.hazard().filter(|_| request.sweeps()));
         if let Some(to) = &mut request.to {
             if !is_function(to) {

@@ -206,6 +206,10 @@ impl Engine {
         Ok(kept)
     }
 
+    pub(crate) async fn has_archive(&self, key: &str) -> Result<bool> {
+        Ok(self.journal_count("place = 'archive'", key, 0).await? > 0)
+    }
+
     pub(super) async fn in_custody(&self, key: &str) -> Result<u64> {
         self.journal_count("kind = 'take' AND place = 'custody'", key, 0).await
     }

@@ -137,15 +137,6 @@ impl Engine {
         self.jobs_where(actor, None, offset, limit).await
     }
 
-    /// The account and key of each queue that jobs have acted on. Only those have anything in the store.
-    pub(crate) async fn keys_with_jobs(&self) -> Result<Vec<(String, String)>> {
-        let select = "SELECT DISTINCT account, queue_key FROM jobs WHERE state != 'preview'";
-        self.store
-            .durable
-            .run(move |db| db.prepare_cached(select)?.query_map([], |row| row.try_into())?.collect())
-            .await
-    }
-
     pub(crate) async fn jobs_where(
         &self,
         actor: &Actor,

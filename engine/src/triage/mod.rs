@@ -14,6 +14,7 @@ mod scan;
 use std::{collections::HashMap, sync::Arc};
 
 pub(crate) use clues::{Clues, Rank};
+pub use find::Spot;
 pub use list::PATIENT;
 use model::{Place, ScanProgress};
 use parking_lot::Mutex;

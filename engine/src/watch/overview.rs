@@ -140,7 +140,9 @@ impl Engine {
         let (hushes, custody) = (self.hushes().await?, self.custody_counts().await?);
         let mut views = Vec::new();
         for account in self.accounts_of(actor).collect_vec() {
-            let (snapshot, unlisted) = (account.snapshot(), self.only_in_custody(account, &custody).await?);
+            let mut unlisted = if custody.is_empty() { Vec::new() } else { self.unlisted_queues(account).await? };
+            let snapshot = account.snapshot();
+            unlisted.retain(|queue| custody.contains_key(&account.key(queue)));
             let all = snapshot.queues.values().filter(|queue| account.includes(queue)).chain(&unlisted);
             let visible = all.filter(|queue| self.may(actor, Role::Viewer, account.name(), &queue.name));
             let mut queues =
@@ -149,21 +151,6 @@ impl Engine {
             views.push(AccountView { snapshot, queues });
         }
         Ok(views)
-    }
-
-    /// The queues that AWS does not list, and of which Nixie holds messages.
-    async fn only_in_custody(&self, account: &Account, custody: &HashMap<String, u64>) -> Result<Vec<Arc<Queue>>> {
-        let snapshot = account.snapshot();
-        let deleted = || {
-            let remedy = "Its messages in custody can still be redriven, exported or erased.";
-            snapshot.listed_at.map(|_| ErrorKind::NotFound.error("AWS no longer has this queue.", remedy))
-        };
-        let Some(problem) = account.outage().or_else(deleted).filter(|_| !custody.is_empty()) else {
-            return Ok(Vec::new());
-        };
-        let stored = self.stored_queues(account, &problem).await?.into_iter();
-        let held = stored.filter(|queue| custody.contains_key(&account.key(queue)));
-        Ok(held.filter(|queue| !snapshot.queues.contains_key(&queue.name)).map(Arc::new).collect())
     }
 
     /// Each account's snapshot, for saying where a page's facts come from and how old they are.

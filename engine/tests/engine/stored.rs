@@ -38,6 +38,12 @@ fn custody_outlives_its_queue() {
             assert_eq!((job.state, job.counts.done, rig.depth("orders").0), (JobState::Finished, 6, 6));
             rig.engine.follow(&operator(), job.id).await.unwrap();
             assert_eq!(rig.engine.queues(&operator()).await.unwrap().len(), 3);
+            let overview = rig.engine.overview(&operator()).await.unwrap();
+            let spots = rig.engine.places_to_search(&operator(), &overview).await.unwrap();
+            assert_eq!(
+                Vec::from_iter(spots.iter().map(|spot| (&*spot.at.name, spot.place))),
+                [("orders-dlq", Place::Archive)]
+            );
             assert_eq!(rig.run(from(Place::Archive, Kind::Erase)).await.counts.done, 6);
         });
     }
@@ -51,31 +57,48 @@ fn custody_is_read_and_erased_while_aws_is_down_and_a_redrive_says_why_not() {
         assert_eq!(messages(&rig.engine, "orders-dlq", Place::Custody).await.unwrap().len(), 6);
         let redrive = rig.engine.preview(&operator(), from(Place::Custody, Kind::Redrive)).await;
         assert_eq!(redrive.unwrap_err().kind, ErrorKind::Credentials);
-        assert_eq!(rig.run(from(Place::Custody, Kind::Erase)).await.counts.done, 6);
+        let (erase, arn) = (from(Place::Custody, Kind::Erase), sandbox::queue_arn("orders-dlq"));
+        assert!(rig.engine.preview(&operator(), erase.clone()).await.unwrap_err().remedy.contains(&arn));
+        assert_eq!(rig.run(Request { queue: arn, ..erase }).await.counts.done, 6);
     });
 }
 
 #[test]
-fn a_deleted_queues_custody_keeps_to_roles_filters_and_its_account() {
-    let account = |name: &str, queues: &[&str]| config::Account {
-        name: name.into(),
-        queues: queues.iter().map(|pattern| pattern.to_string()).collect(),
-        ..Default::default()
+fn a_deleted_queues_custody_keeps_to_roles_and_to_the_filters_that_its_queue_passed() {
+    let config = |name: &str, queues: &str, team: &str| {
+        let (queues, tags) = (vec![queues.into()], [("team".into(), team.into())].into());
+        let account = vec![config::Account { name: name.into(), queues, tags, ..Default::default() }];
+        Config { account, durable_data_dir: true, ..Config::default() }
     };
-    let mut narrow = Actor::with_role("narrow", Role::Operator);
-    narrow.grants[0].accounts = "other".into();
-    for (accounts, actor) in [
-        (vec![account("default", &[])], Actor::with_role("viewer", Role::Viewer)),
-        (vec![account("default", &["billing*"])], operator()),
-        (vec![account("default", &[]), account("other", &[])], narrow),
+    for (later, role, may) in [
+        (config("main", "*", "pay"), Role::Reader, true),
+        (config("renamed", "*", "pay"), Role::Reader, true),
+        (config("main", "*", "pay"), Role::Viewer, false),
+        (config("main", "billing*", "pay"), Role::Reader, false),
+        (config("main", "*", "web"), Role::Reader, false),
+        (config("renamed", "*", "web"), Role::Reader, false),
     ] {
-        rig(async |mut rig| {
-            restart_with_custody(&mut rig, Config { account: accounts, ..Config::default() }).await;
+        rig_with(config("main", "*", "pay"), async |mut rig| {
+            rig.sandbox.world().queue("orders-dlq").tags.insert("team".into(), "pay".into());
+            restart_with_custody(&mut rig, later).await;
             rig.sandbox.world().queues.remove("orders-dlq");
-            rig.engine.read_accounts(&actor, false).await;
-            assert!(rig.engine.messages(&actor, &"orders-dlq".into(), Place::Custody, &All, 0..9).await.is_err());
+            let (actor, queue) = (Actor::with_role("someone", role), "orders-dlq".into());
+            assert_eq!(rig.engine.messages(&actor, &queue, Place::Custody, &All, 0..9).await.is_ok(), may);
         });
     }
+}
+
+#[test]
+fn another_aws_accounts_custody_is_not_taken_for_that_of_a_deleted_queue() {
+    rig(async |mut rig| {
+        restart_with_custody(&mut rig, Config::default()).await;
+        rig.sandbox.world().queues.remove("orders-dlq");
+        let store = rusqlite::Connection::open(rig.dir.path().join("nixie.db")).unwrap();
+        store
+            .execute("UPDATE jobs SET queue_key = replace(queue_key, ':000000000000:', ':111111111111:')", [])
+            .unwrap();
+        assert_eq!(messages(&rig.engine, "orders-dlq", Place::Custody).await.unwrap_err().kind, ErrorKind::NotFound);
+    });
 }
 
 #[test]

@@ -120,7 +120,7 @@ impl Cli {
         Engine::check_selection(&selection)?;
         let (mut partial, mut found) = (self.read_accounts(true).await?, Vec::new());
         let overview = self.engine.overview(&self.onlooker()).await?;
-        for (queue, place, _) in self.engine.places_to_search(&overview).await? {
+        for engine::Spot { at: queue, place, .. } in self.engine.places_to_search(&self.onlooker(), &overview).await? {
             let search = async {
                 if place == Place::Queue {
                     self.ensure_scanned(&queue, Freshness::Current, false).await?;

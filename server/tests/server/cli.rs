@@ -112,6 +112,17 @@ fn equal_names_in_two_accounts_never_mix_and_one_failing_does_not_stop_the_other
 }
 
 #[test]
+fn a_deleted_queues_custody_still_makes_its_name_ambiguous() {
+    let (rig, other) = (Rig::new(2), Rig::new(5));
+    let live = format!("[[account]]\nname = 'live'\nendpoint = '{}'", other.endpoint);
+    rig.configure(&format!("durable_data_dir = true\n[[account]]\nname = 'staging'\n{live}"));
+    assert_eq!(rig.run("nixie custody take orders-dlq --all --yes --account staging").code, 0);
+    rig.sandbox.world().queues.remove("orders-dlq");
+    rig.run("nixie erase orders-dlq --from custody --all --yes").says(2, "--account");
+    assert_eq!(rig.run("nixie messages orders-dlq --from custody --json --account staging").lines().len(), 2);
+}
+
+#[test]
 fn an_arn_or_url_finds_its_account_while_others_are_down() {
     let rig = Rig::new(2);
     let down = "endpoint = 'http://127.0.0.1:9'";

@@ -136,10 +136,10 @@ pub async fn matches(page: Page, Query(wanted): Query<Wanted>, Query(paging): Qu
     Engine::check_selection(&selection)?;
     let (mut items, mut passed, mut complete) = (Vec::new(), 0, has_every_queue(&page)?);
     let overview = engine.overview(&page.actor).await?;
-    for (at, place, view) in engine.places_to_search(&overview).await? {
+    for engine::Spot { at, place, depth, .. } in engine.places_to_search(&page.actor, &overview).await? {
         match engine.messages(&page.actor, &at, place, &selection, 0..rows.end - passed).await {
             Ok((coverage, mut batches)) => {
-                complete &= coverage.is_none_or(|scan| scan.complete && scan.seen >= view.queue.depth.total());
+                complete &= coverage.is_none_or(|scan| scan.complete && scan.seen >= depth);
                 while let Some(batch) = batches.recv().await {
                     for message in batch? {
                         items.extend((passed >= rows.start).then(|| Found::new(&at, place, message)));
