@@ -104,7 +104,7 @@ impl Page {
     }
 
     pub(crate) fn may(&self, role: Role, at: &Address) -> bool {
-        self.engine().may(&self.actor, role, at.account.as_deref().unwrap_or("*"), &at.name)
+        self.why_not(role, at).is_none()
     }
 
     /// For where a control would have been.

@@ -25,13 +25,8 @@ impl Engine {
         let (prefix, snapshot, knows_id) = (account.key_of(""), account.snapshot(), account.id().is_some());
         let own = |(key, name, had): Record| {
             let (arn, had) = (key.strip_prefix(&prefix)?, had.unwrap_or_default());
-            let passes_filters = match snapshot.queues.get(short_name(arn)) {
-                Some(queue) => account.includes(queue),
-                None => {
-                    account.includes_name(short_name(arn))
-                        && account.config.tags.iter().all(|(key, value)| had.get(key) == Some(value))
-                }
-            };
+            let tags = snapshot.queues.get(short_name(arn)).map_or(&had, |queue| &queue.tags);
+            let passes_filters = account.lets_in(short_name(arn), tags);
             (passes_filters && (knows_id || name == account.name()) && !account.is_elsewhere(arn)).then(|| arn.into())
         };
         Ok(records.into_iter().filter_map(own).unique().collect())
@@ -61,13 +56,20 @@ impl Engine {
         Ok(arn.filter(|_| !account.is_elsewhere(address)))
     }
 
-    async fn clear_stored(
+    /// Clears the live queue, and failing that the stored one if `will_do` says so of the failure.
+    async fn clear_live_or_stored(
         &self,
         actor: &Actor,
         role: Role,
-        (account, name): (Arc<Account>, &str),
-        problem: Error,
+        (address, place): (&Address, Place),
+        fresh: bool,
+        will_do: impl Fn(&Error) -> bool,
     ) -> Result<Cleared> {
+        let (account, name) = (self.account_at(actor, address, place).await?, &*address.name);
+        let problem = match self.clear_in(actor, role, account.clone(), name, fresh).await {
+            Err(problem) if place != Place::Queue && will_do(&problem) => problem,
+            cleared => return cleared,
+        };
         self.authorize(actor, role, account.name(), short_name(name))?;
         let Some(arn) = self.stored_arn(&account, name, problem.kind == ErrorKind::NotFound).await? else {
             return Err(problem);
@@ -83,13 +85,7 @@ impl Engine {
 
     /// As [`Self::clear`], for the messages in this place.
     pub(crate) async fn clear_at(&self, actor: &Actor, role: Role, address: &Address, place: Place) -> Result<Cleared> {
-        let account = self.account_at(actor, address, place).await?;
-        match self.clear_in(actor, role, account.clone(), &address.name, false).await {
-            Err(problem) if place != Place::Queue => {
-                self.clear_stored(actor, role, (account, &address.name), problem).await
-            }
-            cleared => cleared,
-        }
+        self.clear_live_or_stored(actor, role, (address, place), false, |_| true).await
     }
 
     /// As [`Self::clear_at`], for a job. One that sends needs AWS, but may not need its own queue.
@@ -100,13 +96,8 @@ impl Engine {
         (request, address): (&Request, &Address),
         fresh: bool,
     ) -> Result<Cleared> {
-        let account = self.account_at(actor, address, request.from).await?;
-        let needs_queue = request.from == Place::Queue || matches!(request.kind, Kind::Restore | Kind::PutBack);
-        match self.clear_in(actor, role, account.clone(), &address.name, fresh).await {
-            Err(problem) if !needs_queue && (problem.kind == ErrorKind::NotFound || !request.kind.sends()) => {
-                self.clear_stored(actor, role, (account, &address.name), problem).await
-            }
-            cleared => cleared,
-        }
+        let needs_queue = matches!(request.kind, Kind::Restore | Kind::PutBack);
+        let will_do = |problem: &Error| !needs_queue && (problem.kind == ErrorKind::NotFound || !request.kind.sends());
+        self.clear_live_or_stored(actor, role, (address, request.from), fresh, will_do).await
     }
 }

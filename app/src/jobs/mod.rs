@@ -31,7 +31,12 @@ pub fn state(job: &Job) -> AnyView {
     }
 }
 
-pub fn banner(page: &Page, job: &Job) -> AnyView {
+/// For the first few of these that are open.
+pub fn banners(page: &Page, jobs: &[Job]) -> Vec<AnyView> {
+    jobs.iter().filter(|job| job.is_open()).take(3).map(|job| banner(page, job)).collect()
+}
+
+fn banner(page: &Page, job: &Job) -> AnyView {
     let tone = if matches!(job.state, JobState::Paused | JobState::Interrupted) { "warn" } else { "info" };
     let text = format!("{}, by {}", job.title(), job.author);
     ui::notice(

@@ -145,8 +145,7 @@ fn problems(page: &Page, accounts: &[AccountView]) -> Vec<AnyView> {
 
 pub async fn page(page: Page) -> Reply {
     let (accounts, filter) = (page.engine().overview(&page.actor).await?, page.param("q").to_lowercase());
-    let mut jobs = page.engine().jobs(&page.actor, 0, RECENT_JOBS).await?;
-    jobs.retain(model::Job::is_open);
+    let jobs = page.engine().jobs(&page.actor, 0, RECENT_JOBS).await?;
     let all: Vec<Row> =
         accounts.iter().flat_map(|account| account.queues.iter().map(|view| (&*account.snapshot, view))).collect();
     let rows: Vec<Row> = all.iter().copied().filter(|row| passes(&filter, *row)).collect();
@@ -203,6 +202,6 @@ pub async fn page(page: Page) -> Reply {
             }
             .into_any(),
         };
-        view! { <h1 class="unseen">"Overview"</h1><div class="notices">{problems(&page, &accounts)}{jobs.iter().take(3).map(|job| crate::jobs::banner(&page, job)).collect_view()}</div>{body} }.into_any()
+        view! { <h1 class="unseen">"Overview"</h1><div class="notices">{problems(&page, &accounts)}{crate::jobs::banners(&page, &jobs)}</div>{body} }.into_any()
     }))
 }

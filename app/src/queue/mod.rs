@@ -135,7 +135,7 @@ fn banners(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
     };
     let problem = view.queue.problem.as_ref().or(queue.outage.as_ref());
     let mut banners = Vec::from_iter(problem.map(|error| ui::problem(lead, error)));
-    banners.extend(queue.jobs.iter().filter(|job| job.is_open()).take(3).map(|job| crate::jobs::banner(page, job)));
+    banners.extend(crate::jobs::banners(page, &queue.jobs));
     if let Some(trigger) =
         view.links.triggers.iter().find(|trigger| !trigger.is_enabled() || trigger.max_concurrency.is_some())
     {

@@ -3,7 +3,10 @@
 mod links;
 mod refresh;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use aws_config::SdkConfig;
 use model::{AccountLabel, Queue, Result, Snapshot, Time};
@@ -98,15 +101,18 @@ impl Account {
 
     /// Whether the account's name and tag filters let this queue in.
     pub fn includes(&self, queue: &Queue) -> bool {
-        self.includes_name(&queue.name)
-            && self.config.tags.iter().all(|(key, value)| queue.tags.get(key) == Some(value))
+        self.lets_in(&queue.name, &queue.tags)
+    }
+
+    pub fn lets_in(&self, name: &str, tags: &BTreeMap<String, String>) -> bool {
+        self.includes_name(name) && self.config.tags.iter().all(|(key, value)| tags.get(key) == Some(value))
     }
 
     pub fn has_filters(&self) -> bool {
         !self.config.queues.is_empty() || !self.config.tags.is_empty()
     }
 
-    pub fn includes_name(&self, name: &str) -> bool {
+    fn includes_name(&self, name: &str) -> bool {
         self.config.queues.is_empty() || self.config.queues.iter().any(|pattern| config::matches(pattern, name))
     }
 }

@@ -140,9 +140,11 @@ pub(super) async fn survey(preview: &mut Preview, view: &View, chosen: &[usize],
         *cautions.entry(caution).or_default() += count;
     }
     // A drain sends more than the scan saw.
-    let counted = u64::from(!preview.drains);
-    let route =
-        |((target, how), count): ((String, &str), u64)| Route { target, count: count * counted, how: how.into() };
+    let route = |((target, how), count): ((String, &str), u64)| Route {
+        target,
+        count: if preview.drains { 0 } else { count },
+        how: how.into(),
+    };
     preview.routes = routes.into_iter().map(route).collect();
     // What would be lost comes before what would only stay.
     let mut cautions = cautions.into_iter().sorted_by_key(|(caution, _)| caution.starts_with(NOT_SENT));

@@ -149,6 +149,9 @@ impl Engine {
 
     /// Hides what the configuration masks. Evidence is joined first, on the true text.
     pub(crate) fn mask_invocation(&self, invocation: &mut Invocation, secrets: &[String]) {
+        if self.masks.is_empty() {
+            return;
+        }
         self.masks.lines(secrets, invocation.lines.iter_mut().map(|line| &mut line.text));
         let faults = invocation.lines.iter_mut().flat_map(|line| &mut line.unhandled);
         for error in faults.flat_map(|fault| &mut fault.message).chain(&mut invocation.error_message) {

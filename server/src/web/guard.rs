@@ -177,9 +177,10 @@ pub async fn admit(
     next: Next,
 ) -> Response {
     let (uri, is_get) = (request.uri().clone(), request.method() == Method::GET);
-    let referrer = text(request.headers(), "referer").and_then(|url| url.parse::<axum::http::Uri>().ok());
-    let form =
-        (!is_get).then(|| referrer.as_ref().and_then(|url| url.path_and_query()).map_or("", |path| path.as_str()));
+    let form = (!is_get).then(|| {
+        let referrer = text(request.headers(), "referer").and_then(|url| url.parse::<axum::http::Uri>().ok());
+        referrer.and_then(|url| Some(url.path_and_query()?.to_string())).unwrap_or_default()
+    });
     let actor = guard
         .clear(request.headers(), uri.authority().map(|authority| authority.as_str()), peer.ip().to_canonical())
         .await;
@@ -205,7 +206,8 @@ pub async fn admit(
             .unwrap_or_default();
         return Redirect::to(&page.link("/sign-in", &[("back", &back)])).into_response();
     }
-    let mut response = if for_programs { Json(&error).into_response() } else { app::error_page(&page, &error, form) };
+    let mut response =
+        if for_programs { Json(&error).into_response() } else { app::error_page(&page, &error, form.as_deref()) };
     *response.status_mut() = if status == StatusCode::UNPROCESSABLE_ENTITY { StatusCode::BAD_REQUEST } else { status };
     response.headers_mut().extend(allow.map(|allow| (header::ALLOW, allow)));
     response.headers_mut().extend(

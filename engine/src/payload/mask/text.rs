@@ -81,7 +81,7 @@ impl Masks {
     /// As [`Self::quoting`], for consecutive log lines: an object that is printed with indents takes many.
     pub fn lines<'a>(&self, secrets: &[String], lines: impl Iterator<Item = &'a mut String>) {
         let mut open = 0;
-        for line in lines.filter(|_| !self.is_empty()) {
+        for line in lines {
             let carried = match open > 0 && is_indented(line) {
                 true => Extent::inside(line, line.len() - line.trim_start().len(), open),
                 false => Extent::default(),
@@ -104,8 +104,10 @@ impl Masks {
 
     /// Those of these values that the text repeats.
     pub fn repeated(mut secrets: Vec<String>, text: &str) -> Vec<String> {
-        let any = !occurrences(&secrets, text).is_empty();
-        secrets.retain(|secret| any && !occurrences(std::slice::from_ref(secret), text).is_empty());
+        if occurrences(&secrets, text).is_empty() {
+            return Vec::new();
+        }
+        secrets.retain(|secret| !occurrences(std::slice::from_ref(secret), text).is_empty());
         secrets
     }
 
