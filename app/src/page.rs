@@ -32,7 +32,11 @@ impl From<Error> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (StatusCode::from_u16(self.0.kind.http_status()).unwrap_or_default(), axum::Extension(self.0)).into_response()
+        (
+            StatusCode::from_u16(self.0.kind.http_status()).unwrap_or_default(),
+            axum::Extension(self.0),
+        )
+            .into_response()
     }
 }
 
@@ -52,14 +56,23 @@ impl<S: Sync> FromRequestParts<S> for Page {
     type Rejection = <axum::Extension<Page> as FromRequestParts<Infallible>>::Rejection;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
-        axum::Extension::from_request_parts(parts, &()).await.map(|extension| extension.0)
+        axum::Extension::from_request_parts(parts, &())
+            .await
+            .map(|extension| extension.0)
     }
 }
 
 impl Page {
     pub fn new(site: Arc<Site>, actor: Actor, uri: &axum::http::Uri) -> Self {
-        let params = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-        Self { site, actor, path: uri.path().into(), params }
+        let params = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
+        Self {
+            site,
+            actor,
+            path: uri.path().into(),
+            params,
+        }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -72,7 +85,10 @@ impl Page {
 
     /// Empty when absent.
     pub(crate) fn param(&self, name: &str) -> &str {
-        self.params.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+        self.params
+            .iter()
+            .find(|(key, _)| key == name)
+            .map_or("", |(_, value)| value)
     }
 
     pub(crate) fn parsed<T: FromStr>(&self, name: &str) -> Option<T> {
@@ -89,7 +105,9 @@ impl Page {
 
     /// The first row of the page of a list that the URL asks for.
     pub(crate) fn offset(&self, page_size: usize) -> usize {
-        self.parsed::<u32>("page").map_or(0, |page| page.saturating_sub(1) as usize) * page_size
+        self.parsed::<u32>("page")
+            .map_or(0, |page| page.saturating_sub(1) as usize)
+            * page_size
     }
 
     pub(crate) fn place(&self) -> Place {
@@ -109,7 +127,15 @@ impl Page {
 
     /// For where a control would have been.
     pub(crate) fn why_not(&self, role: Role, at: &Address) -> Option<String> {
-        let refusal = self.engine().authorize(&self.actor, role, at.account.as_deref().unwrap_or("*"), &at.name).err();
+        let refusal = self
+            .engine()
+            .authorize(
+                &self.actor,
+                role,
+                at.account.as_deref().unwrap_or("*"),
+                &at.name,
+            )
+            .err();
         refusal.map(|refusal| refusal.message)
     }
 
@@ -119,9 +145,18 @@ impl Page {
 
     /// The account's name where there are several, and its production marker.
     pub(crate) fn account_tag(&self, name: &str) -> Option<leptos::prelude::AnyView> {
-        let production = self.engine().config.account.iter().any(|account| account.name == name && account.production);
+        let production = self
+            .engine()
+            .config
+            .account
+            .iter()
+            .any(|account| account.name == name && account.production);
         (production || self.has_many_accounts()).then(|| {
-            if production { crate::ui::tag("bad", format!("{name}, production")) } else { crate::ui::tag("", name) }
+            if production {
+                crate::ui::tag("bad", format!("{name}, production"))
+            } else {
+                crate::ui::tag("", name)
+            }
         })
     }
 
@@ -130,7 +165,11 @@ impl Page {
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(params.iter().filter(|(_, value)| !value.is_empty()))
             .finish();
-        format!("{}{path}{}{query}", self.site.base, if query.is_empty() { "" } else { "?" })
+        format!(
+            "{}{path}{}{query}",
+            self.site.base,
+            if query.is_empty() { "" } else { "?" }
+        )
     }
 
     /// This page's parameters, less these.
@@ -145,26 +184,60 @@ impl Page {
     /// This page, with some parameters changed.
     pub(crate) fn with(&self, changes: &[(&str, &str)]) -> String {
         let names: Vec<&str> = changes.iter().map(|(name, _)| *name).collect();
-        self.link(&self.path, &[&self.params_without(&names), changes].concat())
+        self.link(
+            &self.path,
+            &[&self.params_without(&names), changes].concat(),
+        )
     }
 
-    pub(crate) fn link_in(&self, account: Option<&str>, path: &str, params: &[(&str, &str)]) -> String {
+    pub(crate) fn link_in(
+        &self,
+        account: Option<&str>,
+        path: &str,
+        params: &[(&str, &str)],
+    ) -> String {
         self.link(
             path,
-            &[&[("account", account.filter(|_| self.has_many_accounts()).unwrap_or_default())], params].concat(),
+            &[
+                &[(
+                    "account",
+                    account
+                        .filter(|_| self.has_many_accounts())
+                        .unwrap_or_default(),
+                )],
+                params,
+            ]
+            .concat(),
         )
     }
 
     /// `rest` is empty, or a path below the queue's page.
-    pub(crate) fn queue_link(&self, queue: &Address, rest: &str, params: &[(&str, &str)]) -> String {
+    pub(crate) fn queue_link(
+        &self,
+        queue: &Address,
+        rest: &str,
+        params: &[(&str, &str)],
+    ) -> String {
         let name: String = form_urlencoded::byte_serialize(queue.name.as_bytes()).collect();
-        self.link_in(queue.account.as_deref(), &format!("/queues/{name}{rest}"), params)
+        self.link_in(
+            queue.account.as_deref(),
+            &format!("/queues/{name}{rest}"),
+            params,
+        )
     }
 
     /// A worker is named by its log group, whose slashes some proxies would not pass in a path.
     pub(crate) fn consumer_link(&self, consumer: &Address, params: &[(&str, &str)]) -> String {
-        match consumer.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
-            true => self.link_in(consumer.account.as_deref(), &format!("/functions/{}", consumer.name), params),
+        match consumer
+            .name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        {
+            true => self.link_in(
+                consumer.account.as_deref(),
+                &format!("/functions/{}", consumer.name),
+                params,
+            ),
             false => self.link_in(
                 consumer.account.as_deref(),
                 "/functions/worker",
@@ -179,9 +252,15 @@ impl Page {
 
     /// Where a form asked to go back to, if that is within Nixie.
     pub fn safe_return(&self, back: &str) -> String {
-        let is_own =
-            back.strip_prefix(&self.site.base).is_some_and(|rest| rest.starts_with('/')) && !back.starts_with("//");
-        if is_own && back.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\') {
+        let is_own = back
+            .strip_prefix(&self.site.base)
+            .is_some_and(|rest| rest.starts_with('/'))
+            && !back.starts_with("//");
+        if is_own
+            && back
+                .bytes()
+                .all(|byte| byte.is_ascii_graphic() && byte != b'\\')
+        {
             back.into()
         } else {
             self.link("/", &[])
@@ -190,5 +269,8 @@ impl Page {
 }
 
 pub(crate) fn address(account: &str, name: &str) -> Address {
-    Address { account: Some(account.to_owned()).filter(|account| !account.is_empty()), name: name.into() }
+    Address {
+        account: Some(account.to_owned()).filter(|account| !account.is_empty()),
+        name: name.into(),
+    }
 }

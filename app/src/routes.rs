@@ -15,7 +15,10 @@ pub fn routes() -> Vec<(&'static str, MethodRouter)> {
         ("/queues/{name}/export", get(triage::download::export)),
         ("/queues/{name}/edit", get(queue::compose::edit_page)),
         ("/queues/{name}/send", get(queue::compose::send_page)),
-        ("/queues/{name}/import", post(queue::import::upload).layer(DefaultBodyLimit::disable())),
+        (
+            "/queues/{name}/import",
+            post(queue::import::upload).layer(DefaultBodyLimit::disable()),
+        ),
         ("/jobs", get(jobs::list::page)),
         ("/jobs/{id}", get(jobs::page)),
         ("/audit", get(jobs::list::audit_page)),

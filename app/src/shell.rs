@@ -53,9 +53,21 @@ impl Refresh {
 fn source(page: &Page) -> AnyView {
     let mut snapshots = page.engine().snapshots(&page.actor);
     snapshots.retain(|snapshot| ["", &snapshot.account.name].contains(&page.param("account")));
-    let failing = snapshots.iter().filter(|snapshot| snapshot.problems.contains_key(&Panel::Queues)).count();
-    let on_page = |snapshot: &Snapshot| snapshot.queues.get(page.path().strip_prefix("/queues/")?)?.read_at;
-    let age = snapshots.iter().map(|snapshot| on_page(snapshot).or(snapshot.listed_at)).min().flatten();
+    let failing = snapshots
+        .iter()
+        .filter(|snapshot| snapshot.problems.contains_key(&Panel::Queues))
+        .count();
+    let on_page = |snapshot: &Snapshot| {
+        snapshot
+            .queues
+            .get(page.path().strip_prefix("/queues/")?)?
+            .read_at
+    };
+    let age = snapshots
+        .iter()
+        .map(|snapshot| on_page(snapshot).or(snapshot.listed_at))
+        .min()
+        .flatten();
     let place = match &snapshots[..] {
         [one] => {
             let name = Some(one.account.name.clone()).filter(|name| name != "default");
@@ -87,7 +99,13 @@ fn header_bar(page: &Page) -> AnyView {
     };
     let section = |(path, label): (&str, &'static str)| view! { <a href=page.link(path, &[]) aria-current=(path == here).then_some("page")>{label}</a> };
     let sign_in = &page.engine().config.sign_in;
-    let name = page.actor.name.trim_start_matches("token:").split('@').next().unwrap_or_default();
+    let name = page
+        .actor
+        .name
+        .trim_start_matches("token:")
+        .split('@')
+        .next()
+        .unwrap_or_default();
     view! {
         <nav aria-label="Sections">{SECTIONS.map(section)}</nav>
         <form class="jump" action=page.link("/search", &[]) role="search" aria-label="Everything">
@@ -112,7 +130,12 @@ fn header_bar(page: &Page) -> AnyView {
 }
 
 impl Page {
-    pub(crate) fn render(&self, title: &str, refresh: Refresh, body: impl FnOnce() -> AnyView) -> Response {
+    pub(crate) fn render(
+        &self,
+        title: &str,
+        refresh: Refresh,
+        body: impl FnOnce() -> AnyView,
+    ) -> Response {
         let (site, signed_in) = (&self.site, !self.actor.name.is_empty());
         let (nonce, html) = Owner::new_root(None).with(|| {
             nonce::provide_nonce();
@@ -160,11 +183,22 @@ pub fn error_page(page: &Page, error: &Error, form: Option<&str>) -> Response {
     // Only an ambiguous name makes a question of a plain link.
     let is_ambiguous = form.is_none() && error.kind == ErrorKind::Question;
     let ways: Vec<(String, String)> = match form {
-        _ if error.kind == ErrorKind::SignIn => vec![("Sign in".into(), page.link("/sign-in", &[]))],
+        _ if error.kind == ErrorKind::SignIn => {
+            vec![("Sign in".into(), page.link("/sign-in", &[]))]
+        }
         Some(form) => vec![("Go back".into(), page.safe_return(form))],
         None if is_ambiguous => {
-            let way = |name: &str| (format!("Open it in {name}"), page.with(&[("account", name)]));
-            page.engine().snapshots(&page.actor).iter().map(|snapshot| way(&snapshot.account.name)).collect()
+            let way = |name: &str| {
+                (
+                    format!("Open it in {name}"),
+                    page.with(&[("account", name)]),
+                )
+            };
+            page.engine()
+                .snapshots(&page.actor)
+                .iter()
+                .map(|snapshot| way(&snapshot.account.name))
+                .collect()
         }
         None => vec![("Go to the overview".into(), page.link("/", &[]))],
     };
@@ -172,7 +206,9 @@ pub fn error_page(page: &Page, error: &Error, form: Option<&str>) -> Response {
         _ if is_ambiguous => "Which account?",
         ErrorKind::NotFound => "Not found",
         ErrorKind::Forbidden | ErrorKind::Denied => "Not allowed",
-        ErrorKind::Invalid | ErrorKind::TooLarge | ErrorKind::Question | ErrorKind::Conflict => "That cannot be done",
+        ErrorKind::Invalid | ErrorKind::TooLarge | ErrorKind::Question | ErrorKind::Conflict => {
+            "That cannot be done"
+        }
         _ => "That did not work",
     };
     let body = || {
@@ -186,7 +222,14 @@ pub fn error_page(page: &Page, error: &Error, form: Option<&str>) -> Response {
         }
         .into_any()
     };
-    let refresh = if form.is_none() && error.kind.http_status() >= 500 { Refresh::Live } else { Refresh::Never };
-    (StatusCode::from_u16(error.kind.http_status()).unwrap_or_default(), page.render(title, refresh, body))
+    let refresh = if form.is_none() && error.kind.http_status() >= 500 {
+        Refresh::Live
+    } else {
+        Refresh::Never
+    };
+    (
+        StatusCode::from_u16(error.kind.http_status()).unwrap_or_default(),
+        page.render(title, refresh, body),
+    )
         .into_response()
 }

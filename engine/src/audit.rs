@@ -28,19 +28,25 @@ impl Engine {
         result: &str,
     ) -> Result<()> {
         let job = job.map(|job| job.0);
-        let [actor, action, account, queue, result] = [actor, action, account, queue, result].map(String::from);
+        let [actor, action, account, queue, result] =
+            [actor, action, account, queue, result].map(String::from);
         let insert = "INSERT INTO audit (at, actor, action, account, queue, job, result) VALUES (?, ?, ?, ?, ?, ?, ?)";
         let at = clock::millis();
         self.store
             .durable
-            .run(move |db| db.execute(insert, params![at, actor, action, account, queue, job, result]).map(drop))
+            .run(move |db| {
+                db.execute(
+                    insert,
+                    params![at, actor, action, account, queue, job, result],
+                )
+                .map(drop)
+            })
             .await
     }
 
     /// Logs the entries that no server has logged yet, so that what commands do is shipped too.
     pub async fn log_audit_trail(&self) -> Result<()> {
-        let select =
-            "SELECT at, actor, action, account, queue, job, result, id FROM audit WHERE NOT logged ORDER BY id";
+        let select = "SELECT at, actor, action, account, queue, job, result, id FROM audit WHERE NOT logged ORDER BY id";
         self.store
             .durable
             .run(move |db| {
@@ -67,8 +73,11 @@ impl Engine {
     ) -> Result<Vec<AuditEntry>> {
         let (engine, actor) = (self.clone(), actor.clone());
         let mut words: Vec<String> = search.split_whitespace().map(str::to_lowercase).collect();
-        let job = words.windows(2).position(|pair| pair[0] == "job" && pair[1].parse::<JobId>().is_ok());
-        let job: Option<JobId> = job.and_then(|at| words.drain(at..at + 2).next_back()?.parse().ok());
+        let job = words
+            .windows(2)
+            .position(|pair| pair[0] == "job" && pair[1].parse::<JobId>().is_ok());
+        let job: Option<JobId> =
+            job.and_then(|at| words.drain(at..at + 2).next_back()?.parse().ok());
         self.store
             .durable
             .run(move |db| {

@@ -8,7 +8,11 @@ pub fn now() -> Time {
     static START: LazyLock<(Instant, Time)> = LazyLock::new(|| (Instant::now(), Utc::now()));
     let (tokio, real) = (tokio::time::Instant::now().into_std(), Instant::now());
     // Only virtual time runs ahead. Counted from one fixed point, it reads the same in every replay.
-    if tokio > real { START.1 + (tokio - START.0) } else { Utc::now() - (real - tokio) }
+    if tokio > real {
+        START.1 + (tokio - START.0)
+    } else {
+        Utc::now() - (real - tokio)
+    }
 }
 
 pub(crate) fn millis() -> i64 {

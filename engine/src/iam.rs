@@ -21,32 +21,116 @@ const ACTIONS: &[(&str, Need, &str)] = &[
     ("sqs:ListQueues", Need::Account, "the overview"),
     ("sqs:GetQueueUrl", Need::Watch, "finding a queue by name"),
     ("sqs:GetQueueAttributes", Need::Watch, "counts and settings"),
-    ("sqs:ListDeadLetterSourceQueues", Need::Watch, "a DLQ's sources"),
-    ("sqs:ListQueueTags", Need::Watch, "tag filters and workers' log groups"),
-    ("sqs:ListMessageMoveTasks", Need::Watch, "showing move tasks"),
+    (
+        "sqs:ListDeadLetterSourceQueues",
+        Need::Watch,
+        "a DLQ's sources",
+    ),
+    (
+        "sqs:ListQueueTags",
+        Need::Watch,
+        "tag filters and workers' log groups",
+    ),
+    (
+        "sqs:ListMessageMoveTasks",
+        Need::Watch,
+        "showing move tasks",
+    ),
     ("sqs:ReceiveMessage", Need::Read, "scans and jobs"),
-    ("sqs:ChangeMessageVisibility", Need::Read, "releasing what a scan holds"),
-    ("sqs:SendMessage", Need::Change, "redrive, restore and import"),
-    ("sqs:DeleteMessage", Need::Change, "redrive, delete and custody"),
+    (
+        "sqs:ChangeMessageVisibility",
+        Need::Read,
+        "releasing what a scan holds",
+    ),
+    (
+        "sqs:SendMessage",
+        Need::Change,
+        "redrive, restore and import",
+    ),
+    (
+        "sqs:DeleteMessage",
+        Need::Change,
+        "redrive, delete and custody",
+    ),
     ("sqs:PurgeQueue", Need::Optional("purge"), "purge"),
-    ("sqs:StartMessageMoveTask", Need::Optional("move-tasks"), "starting a move task"),
-    ("sqs:CancelMessageMoveTask", Need::Optional("move-tasks"), "cancelling a move task"),
+    (
+        "sqs:StartMessageMoveTask",
+        Need::Optional("move-tasks"),
+        "starting a move task",
+    ),
+    (
+        "sqs:CancelMessageMoveTask",
+        Need::Optional("move-tasks"),
+        "cancelling a move task",
+    ),
     ("lambda:ListEventSourceMappings", Need::Account, "consumers"),
-    ("lambda:ListFunctions", Need::Account, "functions and their DLQs"),
-    ("lambda:GetFunctionConfiguration", Need::Watch, "timeouts and log groups"),
-    ("lambda:GetFunctionConcurrency", Need::Watch, "concurrency limits"),
-    ("lambda:ListFunctionEventInvokeConfigs", Need::Watch, "on-failure destinations"),
-    ("lambda:InvokeFunction", Need::Optional("replay"), "replaying to a function"),
-    ("lambda:UpdateEventSourceMapping", Need::Optional("triggers"), "pausing or capping a trigger"),
+    (
+        "lambda:ListFunctions",
+        Need::Account,
+        "functions and their DLQs",
+    ),
+    (
+        "lambda:GetFunctionConfiguration",
+        Need::Watch,
+        "timeouts and log groups",
+    ),
+    (
+        "lambda:GetFunctionConcurrency",
+        Need::Watch,
+        "concurrency limits",
+    ),
+    (
+        "lambda:ListFunctionEventInvokeConfigs",
+        Need::Watch,
+        "on-failure destinations",
+    ),
+    (
+        "lambda:InvokeFunction",
+        Need::Optional("replay"),
+        "replaying to a function",
+    ),
+    (
+        "lambda:UpdateEventSourceMapping",
+        Need::Optional("triggers"),
+        "pausing or capping a trigger",
+    ),
     ("logs:FilterLogEvents", Need::Read, "invocations and causes"),
-    ("logs:StartQuery", Need::Optional("insights"), "statistics from Logs Insights"),
-    ("logs:GetQueryResults", Need::Optional("insights"), "statistics from Logs Insights"),
+    (
+        "logs:StartQuery",
+        Need::Optional("insights"),
+        "statistics from Logs Insights",
+    ),
+    (
+        "logs:GetQueryResults",
+        Need::Optional("insights"),
+        "statistics from Logs Insights",
+    ),
     ("sns:ListSubscriptions", Need::Account, "topics on the map"),
-    ("sns:GetSubscriptionAttributes", Need::Watch, "subscriptions' DLQs"),
-    ("cloudwatch:GetMetricData", Need::Account, "history, ages and throttles"),
-    ("cloudwatch:DescribeAlarms", Need::Account, "the check for unwatched DLQs"),
-    ("kms:Decrypt", Need::Optional("kms"), "queues encrypted with your own key"),
-    ("kms:GenerateDataKey", Need::Optional("kms"), "queues encrypted with your own key"),
+    (
+        "sns:GetSubscriptionAttributes",
+        Need::Watch,
+        "subscriptions' DLQs",
+    ),
+    (
+        "cloudwatch:GetMetricData",
+        Need::Account,
+        "history, ages and throttles",
+    ),
+    (
+        "cloudwatch:DescribeAlarms",
+        Need::Account,
+        "the check for unwatched DLQs",
+    ),
+    (
+        "kms:Decrypt",
+        Need::Optional("kms"),
+        "queues encrypted with your own key",
+    ),
+    (
+        "kms:GenerateDataKey",
+        Need::Optional("kms"),
+        "queues encrypted with your own key",
+    ),
 ];
 
 pub struct Permission {
@@ -57,8 +141,16 @@ pub struct Permission {
 }
 
 pub(crate) fn permissions(usage: impl Fn(&str) -> Usage) -> Vec<Permission> {
-    let called_by_nixie = ACTIONS.iter().filter(|(action, ..)| !action.starts_with("kms:"));
-    called_by_nixie.map(|(action, _, purpose)| Permission { action, purpose, usage: usage(action) }).collect()
+    let called_by_nixie = ACTIONS
+        .iter()
+        .filter(|(action, ..)| !action.starts_with("kms:"));
+    called_by_nixie
+        .map(|(action, _, purpose)| Permission {
+            action,
+            purpose,
+            usage: usage(action),
+        })
+        .collect()
 }
 
 /// The least policy for this configuration, with the optional features named in `with`.
@@ -66,7 +158,8 @@ pub fn iam_policy(config: &Config, with: &[String]) -> Value {
     let wanted = ACTIONS.iter().filter(|(_, need, _)| match need {
         Need::Change => !config.read_only,
         Need::Optional(feature) => {
-            with.iter().any(|name| name == feature) && (!config.read_only || ["insights", "kms"].contains(feature))
+            with.iter().any(|name| name == feature)
+                && (!config.read_only || ["insights", "kms"].contains(feature))
         }
         _ => true,
     });
@@ -74,18 +167,38 @@ pub fn iam_policy(config: &Config, with: &[String]) -> Value {
     let patterns = if accounts.iter().any(|account| account.queues.is_empty()) {
         vec!["*"]
     } else {
-        accounts.iter().flat_map(|a| &a.queues).map(String::as_str).unique().collect()
+        accounts
+            .iter()
+            .flat_map(|a| &a.queues)
+            .map(String::as_str)
+            .unique()
+            .collect()
     };
     let (on_queues, others): (Vec<_>, Vec<_>) =
         wanted.partition(|(action, need, _)| action.starts_with("sqs:") && *need != Need::Account);
     let statement = |id: &str, actions: Vec<&(&str, Need, &str)>, resources: Vec<String>| json!({"Sid": id, "Effect": "Allow", "Action": actions.iter().map(|(action, ..)| action).collect_vec(), "Resource": resources});
     let mut statements = vec![
-        statement("Queues", on_queues, patterns.iter().map(|pattern| format!("arn:*:sqs:*:*:{pattern}")).collect()),
+        statement(
+            "Queues",
+            on_queues,
+            patterns
+                .iter()
+                .map(|pattern| format!("arn:*:sqs:*:*:{pattern}"))
+                .collect(),
+        ),
         statement("Discovery", others, vec!["*".into()]),
     ];
-    let roles = accounts.iter().filter_map(|account| account.role_arn.clone()).unique().collect_vec();
-    statements.extend(
-        (!roles.is_empty()).then(|| statement("OtherAccounts", vec![&("sts:AssumeRole", Need::Account, "")], roles)),
-    );
+    let roles = accounts
+        .iter()
+        .filter_map(|account| account.role_arn.clone())
+        .unique()
+        .collect_vec();
+    statements.extend((!roles.is_empty()).then(|| {
+        statement(
+            "OtherAccounts",
+            vec![&("sts:AssumeRole", Need::Account, "")],
+            roles,
+        )
+    }));
     json!({"Version": "2012-10-17", "Statement": statements})
 }

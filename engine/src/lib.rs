@@ -32,7 +32,9 @@ pub use sessions::{Identity, Token};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use transfer::{Format, check_file_size};
 pub use triage::{Freshness, PATIENT, ScanOptions, Spot};
-pub use watch::{AccountView, ConsumerView, NodeKind, Pipeline, PipelineNode, QueuePage, QueueView, Status};
+pub use watch::{
+    AccountView, ConsumerView, NodeKind, Pipeline, PipelineNode, QueuePage, QueueView, Status,
+};
 
 #[derive(Clone)]
 pub struct Engine(Arc<State>);
@@ -66,7 +68,10 @@ impl Engine {
         if sdk.is_none() {
             aws::load_certificates_ahead();
         }
-        let accounts = config.accounts().into_iter().map(|a| Arc::new(account::Account::new(a, &config, sdk.clone())));
+        let accounts = config
+            .accounts()
+            .into_iter()
+            .map(|a| Arc::new(account::Account::new(a, &config, sdk.clone())));
         Ok(Self(Arc::new(State {
             store: store::Store::open(data_dir)?,
             accounts: accounts.collect(),
@@ -98,12 +103,18 @@ impl Engine {
 
     /// None if the engine is stopped first.
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.stopping.run_until_cancelled(work).await.filter(|_| !self.stopping.is_cancelled())
+        self.stopping
+            .run_until_cancelled(work)
+            .await
+            .filter(|_| !self.stopping.is_cancelled())
     }
 }
 
 /// Makes ring the process's TLS provider, as it is the SDK's.
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc adds minutes to a cold build")]
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but aws-lc adds minutes to a cold build"
+)]
 pub fn install_tls() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
@@ -112,10 +123,14 @@ pub fn install_tls() {
 pub fn http_client() -> Result<reqwest::Client> {
     install_tls();
     let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    client.timeout(std::time::Duration::from_secs(10)).build().map_err(|error| {
-        let remedy = "Install the system's certificate authorities (the ca-certificates package).";
-        model::ErrorKind::Unreachable.error(format!("Could not set up HTTPS: {error}."), remedy)
-    })
+    client
+        .timeout(std::time::Duration::from_secs(10))
+        .build()
+        .map_err(|error| {
+            let remedy =
+                "Install the system's certificate authorities (the ca-certificates package).";
+            model::ErrorKind::Unreachable.error(format!("Could not set up HTTPS: {error}."), remedy)
+        })
 }
 
 /// Runs disk or CPU work off the async threads. A panic there carries on here.

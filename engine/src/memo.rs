@@ -35,15 +35,25 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Me
             // An answer from long ago would pass for the present until the refresh landed.
             let keep_for = fresh_for * 2 + Duration::from_secs(120);
             slots.retain(|_, slot| slot.made_at.is_none_or(|at| at.elapsed() < keep_for));
-            if let Some(oldest) =
-                slots.values().filter_map(|slot| slot.made_at).min().filter(|_| slots.len() > MOST_KEYS)
+            if let Some(oldest) = slots
+                .values()
+                .filter_map(|slot| slot.made_at)
+                .min()
+                .filter(|_| slots.len() > MOST_KEYS)
             {
                 slots.retain(|_, slot| slot.made_at != Some(oldest));
             }
             let is_new = !slots.contains_key(&key);
-            let slot =
-                slots.entry(key.clone()).or_insert_with(|| Slot { value: watch::Sender::new(None), made_at: None });
-            if is_new || slot.made_at.take_if(|at| at.elapsed() >= fresh_for).is_some() {
+            let slot = slots.entry(key.clone()).or_insert_with(|| Slot {
+                value: watch::Sender::new(None),
+                made_at: None,
+            });
+            if is_new
+                || slot
+                    .made_at
+                    .take_if(|at| at.elapsed() >= fresh_for)
+                    .is_some()
+            {
                 let slots = self.0.clone();
                 tokio::spawn(async move {
                     let value = make.await;
@@ -55,7 +65,11 @@ impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + Sync + 'static> Me
             }
             slot.value.subscribe()
         };
-        tokio::time::timeout(patience, value.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+        tokio::time::timeout(patience, value.wait_for(Option::is_some))
+            .await
+            .ok()?
+            .ok()?
+            .clone()
     }
 
     pub fn clear(&self) {

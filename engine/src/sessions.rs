@@ -44,7 +44,11 @@ pub(crate) fn digest(secret: &str) -> String {
 }
 
 fn new_secret() -> String {
-    format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple())
+    format!(
+        "{}{}",
+        uuid::Uuid::new_v4().simple(),
+        uuid::Uuid::new_v4().simple()
+    )
 }
 
 fn after(length: Duration) -> i64 {
@@ -53,8 +57,18 @@ fn after(length: Duration) -> i64 {
 
 impl Engine {
     /// Returns the secret, which is never shown again. `role` applies to every queue, beside any grants to the name.
-    pub async fn create_token(&self, actor: &Actor, name: &str, role: Option<Role>, lasts: Duration) -> Result<String> {
-        if name.is_empty() || name.len() > 64 || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c))
+    pub async fn create_token(
+        &self,
+        actor: &Actor,
+        name: &str,
+        role: Option<Role>,
+        lasts: Duration,
+    ) -> Result<String> {
+        if name.is_empty()
+            || name.len() > 64
+            || !name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c))
         {
             return Err(ErrorKind::Invalid.error(
                 "A token's name is 1 to 64 letters, digits, dots, dashes, underscores or @.",
@@ -67,19 +81,36 @@ impl Engine {
         if self
             .store
             .durable
-            .run(move |db| db.execute(insert, params![owned, hash, role.map(<&str>::from), now, after(lasts)]))
+            .run(move |db| {
+                db.execute(
+                    insert,
+                    params![owned, hash, role.map(<&str>::from), now, after(lasts)],
+                )
+            })
             .await?
             == 0
         {
-            return Err(ErrorKind::Conflict
-                .error(format!("There is a token named {name} already."), "Revoke it first, or choose another name."));
+            return Err(ErrorKind::Conflict.error(
+                format!("There is a token named {name} already."),
+                "Revoke it first, or choose another name.",
+            ));
         }
-        self.audit(&actor.name, "token", ("*", "*"), None, &format!("created {name}")).await.map(|()| secret)
+        self.audit(
+            &actor.name,
+            "token",
+            ("*", "*"),
+            None,
+            &format!("created {name}"),
+        )
+        .await
+        .map(|()| secret)
     }
 
     pub async fn tokens(&self) -> Result<Vec<Token>> {
         let read = |row: &rusqlite::Row| {
-            let role = row.get::<_, Option<String>>(1)?.and_then(|role| role.parse().ok());
+            let role = row
+                .get::<_, Option<String>>(1)?
+                .and_then(|role| role.parse().ok());
             Ok(Token {
                 name: row.get(0)?,
                 role,
@@ -100,40 +131,77 @@ impl Engine {
     /// Its browser sessions end with it.
     pub async fn revoke_token(&self, actor: &Actor, name: &str) -> Result<()> {
         let owned = name.to_owned();
-        if self.store.durable.run(move |db| db.execute("DELETE FROM tokens WHERE name = ?", [owned])).await? == 0 {
-            return Err(
-                ErrorKind::NotFound.error(format!("There is no token named {name}."), "`nixie token list` shows them.")
-            );
+        if self
+            .store
+            .durable
+            .run(move |db| db.execute("DELETE FROM tokens WHERE name = ?", [owned]))
+            .await?
+            == 0
+        {
+            return Err(ErrorKind::NotFound.error(
+                format!("There is no token named {name}."),
+                "`nixie token list` shows them.",
+            ));
         }
-        self.audit(&actor.name, "token", ("*", "*"), None, &format!("revoked {name}")).await
+        self.audit(
+            &actor.name,
+            "token",
+            ("*", "*"),
+            None,
+            &format!("revoked {name}"),
+        )
+        .await
     }
 
     async fn live_token(&self, hash: String) -> Result<Option<(String, Option<String>)>> {
-        let (select, now) = ("SELECT name, role FROM tokens WHERE hash = ? AND expires_at > ?", clock::millis());
+        let (select, now) = (
+            "SELECT name, role FROM tokens WHERE hash = ? AND expires_at > ?",
+            clock::millis(),
+        );
         let token = self.store.durable.run(move |db| {
-            db.prepare_cached(select)?.query_row(params![hash, now], |row| Ok((row.get(0)?, row.get(1)?))).optional()
+            db.prepare_cached(select)?
+                .query_row(params![hash, now], |row| Ok((row.get(0)?, row.get(1)?)))
+                .optional()
         });
         Ok(token.await?.filter(|_| self.config.sign_in.tokens))
     }
 
     pub async fn identify_token(&self, secret: &str) -> Result<Option<Identity>> {
-        Ok(self.live_token(digest(secret)).await?.map(|(name, _)| Identity::Token { name, hash: digest(secret) }))
+        Ok(self
+            .live_token(digest(secret))
+            .await?
+            .map(|(name, _)| Identity::Token {
+                name,
+                hash: digest(secret),
+            }))
     }
 
     /// None when the identity is a token that has expired or been revoked.
     pub async fn actor(&self, identity: &Identity) -> Result<Option<Actor>> {
         let (subjects, role): (Vec<String>, _) = match identity {
-            Identity::Person { name, groups } => {
-                (groups.iter().map(|group| format!("group:{group}")).chain([format!("user:{name}")]).collect(), None)
-            }
+            Identity::Person { name, groups } => (
+                groups
+                    .iter()
+                    .map(|group| format!("group:{group}"))
+                    .chain([format!("user:{name}")])
+                    .collect(),
+                None,
+            ),
             Identity::Token { hash, .. } => match self.live_token(hash.clone()).await? {
-                Some((_, role)) => (vec![identity.name()], role.and_then(|role| role.parse().ok())),
+                Some((_, role)) => (
+                    vec![identity.name()],
+                    role.and_then(|role| role.parse().ok()),
+                ),
                 None => return Ok(None),
             },
         };
-        let mut actor = role.map_or(Actor { name: identity.name(), grants: Vec::new() }, |role| {
-            Actor::with_role(identity.name(), role)
-        });
+        let mut actor = role.map_or(
+            Actor {
+                name: identity.name(),
+                grants: Vec::new(),
+            },
+            |role| Actor::with_role(identity.name(), role),
+        );
         actor.grants.extend(
             self.config
                 .grant
@@ -150,23 +218,43 @@ impl Engine {
         let (hash, name, stored) = (digest(&secret), identity.name(), json(identity));
         self.store
             .durable
-            .run(move |db| db.execute("INSERT INTO sessions VALUES (?, ?, ?, ?)", params![hash, name, stored, until]))
+            .run(move |db| {
+                db.execute(
+                    "INSERT INTO sessions VALUES (?, ?, ?, ?)",
+                    params![hash, name, stored, until],
+                )
+            })
             .await?;
-        self.audit(&identity.name(), "sign_in", ("*", "*"), None, "signed in").await.map(|()| secret)
+        self.audit(&identity.name(), "sign_in", ("*", "*"), None, "signed in")
+            .await
+            .map(|()| secret)
     }
 
     pub async fn identify_session(&self, secret: &str) -> Result<Option<Identity>> {
-        let (select, hash, now) =
-            ("SELECT identity FROM sessions WHERE hash = ? AND expires_at > ?", digest(secret), clock::millis());
+        let (select, hash, now) = (
+            "SELECT identity FROM sessions WHERE hash = ? AND expires_at > ?",
+            digest(secret),
+            clock::millis(),
+        );
         self.store
             .durable
-            .run(move |db| db.prepare_cached(select)?.query_row(params![hash, now], |row| read_json(row, 0)).optional())
+            .run(move |db| {
+                db.prepare_cached(select)?
+                    .query_row(params![hash, now], |row| read_json(row, 0))
+                    .optional()
+            })
             .await
     }
 
     pub async fn end_session(&self, secret: &str) -> Result<()> {
         let hash = digest(secret);
-        self.store.durable.run(move |db| db.execute("DELETE FROM sessions WHERE hash = ?", [hash]).map(drop)).await
+        self.store
+            .durable
+            .run(move |db| {
+                db.execute("DELETE FROM sessions WHERE hash = ?", [hash])
+                    .map(drop)
+            })
+            .await
     }
 
     /// Signs someone out everywhere, and returns how many sessions that ended.
@@ -175,8 +263,21 @@ impl Engine {
         let ended = self
             .store
             .durable
-            .run(move |db| db.execute("DELETE FROM sessions WHERE name IN (?1, 'token:' || ?1)", [owned]))
+            .run(move |db| {
+                db.execute(
+                    "DELETE FROM sessions WHERE name IN (?1, 'token:' || ?1)",
+                    [owned],
+                )
+            })
             .await?;
-        self.audit(&actor.name, "sign_out", ("*", "*"), None, &format!("ended {ended} of {name}")).await.map(|()| ended)
+        self.audit(
+            &actor.name,
+            "sign_out",
+            ("*", "*"),
+            None,
+            &format!("ended {ended} of {name}"),
+        )
+        .await
+        .map(|()| ended)
     }
 }

@@ -41,8 +41,16 @@ pub struct Actor {
 impl Actor {
     /// Someone with one role everywhere.
     pub fn with_role(name: impl Into<String>, role: Role) -> Self {
-        let grant = Grant { to: anything(), role, accounts: anything(), queues: anything() };
-        Self { name: name.into(), grants: vec![grant] }
+        let grant = Grant {
+            to: anything(),
+            role,
+            accounts: anything(),
+            queues: anything(),
+        };
+        Self {
+            name: name.into(),
+            grants: vec![grant],
+        }
     }
 
     /// Nixie itself, acting on its configuration.

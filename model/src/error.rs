@@ -46,7 +46,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl ErrorKind {
     pub fn error(self, message: impl Into<String>, remedy: impl Into<String>) -> Error {
-        Error { kind: self, message: message.into(), remedy: remedy.into() }
+        Error {
+            kind: self,
+            message: message.into(),
+            remedy: remedy.into(),
+        }
     }
 
     /// Whether the same call may work a moment later.

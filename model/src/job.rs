@@ -19,14 +19,19 @@ impl std::str::FromStr for JobId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        text.trim().parse().map(Self).map_err(|_| Self::unknown(text))
+        text.trim()
+            .parse()
+            .map(Self)
+            .map_err(|_| Self::unknown(text))
     }
 }
 
 impl JobId {
     pub fn unknown(id: impl std::fmt::Display) -> Error {
-        crate::ErrorKind::NotFound
-            .error(format!("There is no job {id}."), "See the list of jobs; an unconfirmed preview lasts an hour.")
+        crate::ErrorKind::NotFound.error(
+            format!("There is no job {id}."),
+            "See the list of jobs; an unconfirmed preview lasts an hour.",
+        )
     }
 }
 
@@ -165,18 +170,34 @@ pub struct Job {
 
 impl Job {
     pub fn address(&self) -> Address {
-        Address { account: (!self.account_is_gone).then(|| self.account.clone()), name: self.queue.clone() }
+        Address {
+            account: (!self.account_is_gone).then(|| self.account.clone()),
+            name: self.queue.clone(),
+        }
     }
 
     pub fn total(&self) -> u64 {
-        let Counts { done, failed, not_found, remaining, .. } = self.counts;
+        let Counts {
+            done,
+            failed,
+            not_found,
+            remaining,
+            ..
+        } = self.counts;
         let known = done + failed + not_found + remaining;
-        if self.preview.drains && self.state != JobState::Finished { known.max(self.preview.count) } else { known }
+        if self.preview.drains && self.state != JobState::Finished {
+            known.max(self.preview.count)
+        } else {
+            known
+        }
     }
 
     /// Whether it is under way, or waits for someone to go on with it or stop it.
     pub fn is_open(&self) -> bool {
-        matches!(self.state, JobState::Running | JobState::Trying | JobState::Paused | JobState::Interrupted)
+        matches!(
+            self.state,
+            JobState::Running | JobState::Trying | JobState::Paused | JobState::Interrupted
+        )
     }
 
     pub fn can_resume(&self) -> bool {
@@ -211,8 +232,11 @@ impl Job {
     pub fn title(&self) -> String {
         let (verb, queue) = (self.kind.verb(), &self.queue);
         let estimate = self.preview.drains && self.state != JobState::Finished;
-        let count =
-            if self.state == JobState::Preview || !self.kind.has_items() { self.preview.count } else { self.total() };
+        let count = if self.state == JobState::Preview || !self.kind.has_items() {
+            self.preview.count
+        } else {
+            self.total()
+        };
         let share = match self.preview.unsent {
             _ if estimate => "about ".into(),
             unsent @ 1.. if self.state == JobState::Preview => {
@@ -221,12 +245,19 @@ impl Job {
             _ => String::new(),
         };
         let messages = share + &words::messages(count);
-        let mut targets: Vec<&str> = self.preview.routes.iter().map(|route| words::target(&route.target)).collect();
+        let mut targets: Vec<&str> = self
+            .preview
+            .routes
+            .iter()
+            .map(|route| words::target(&route.target))
+            .collect();
         targets.dedup();
         match (self.kind, &targets[..]) {
             (Kind::Trigger, _) => match self.request.trigger {
                 Some(TriggerChange::Pause) => format!("Pause the trigger on {queue}"),
-                Some(TriggerChange::Cap(Some(most))) => format!("Cap the trigger on {queue} at {most}"),
+                Some(TriggerChange::Cap(Some(most))) => {
+                    format!("Cap the trigger on {queue} at {most}")
+                }
                 Some(TriggerChange::Cap(None)) => format!("Lift the cap on the trigger on {queue}"),
                 _ => format!("Resume the trigger on {queue}"),
             },
@@ -234,7 +265,10 @@ impl Job {
             (Kind::MoveTask, _) => format!("Start an SQS move task on {queue}"),
             (Kind::Take, _) => format!("{verb} {messages} from {queue}"),
             (_, []) if self.request.from != Place::Queue => {
-                format!("{verb} {messages} from the {} of {queue}", self.request.from)
+                format!(
+                    "{verb} {messages} from the {} of {queue}",
+                    self.request.from
+                )
             }
             (_, []) => format!("{verb} {messages} from {queue}"),
             (_, [target]) => format!("{verb} {messages} to {target}"),

@@ -14,10 +14,18 @@ pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 pub struct Attribute {
     #[serde(alias = "dataType")]
     pub data_type: String,
-    #[serde(alias = "stringValue", default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "stringValue",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
     pub string_value: Option<String>,
     /// In base64.
-    #[serde(alias = "binaryValue", default, skip_serializing_if = "Option::is_none")]
+    #[serde(
+        alias = "binaryValue",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
     pub binary_value: Option<String>,
 }
 
@@ -27,11 +35,18 @@ impl Attribute {
         if data_type.starts_with("Binary") {
             binary_value = string_value.take();
         }
-        Self { data_type: data_type.into(), string_value, binary_value }
+        Self {
+            data_type: data_type.into(),
+            string_value,
+            binary_value,
+        }
     }
 
     pub fn value(&self) -> &str {
-        self.string_value.as_deref().or(self.binary_value.as_deref()).unwrap_or_default()
+        self.string_value
+            .as_deref()
+            .or(self.binary_value.as_deref())
+            .unwrap_or_default()
     }
 }
 
@@ -73,7 +88,11 @@ impl Message {
             None => a.value().len(),
         };
         self.body.len()
-            + self.attributes.iter().map(|(name, a)| name.len() + a.data_type.len() + value(a)).sum::<usize>()
+            + self
+                .attributes
+                .iter()
+                .map(|(name, a)| name.len() + a.data_type.len() + value(a))
+                .sum::<usize>()
     }
 
     /// Why SQS would refuse this message, if it would.
@@ -82,23 +101,37 @@ impl Message {
             return Some("its body is empty".into());
         }
         if let Some(c) = self.body.chars().find(|c| forbidden(*c)) {
-            return Some(format!("its body has the character U+{:04X}, which SQS forbids", c as u32));
+            return Some(format!(
+                "its body has the character U+{:04X}, which SQS forbids",
+                c as u32
+            ));
         }
         if self.size() > MAX_MESSAGE_BYTES {
-            return Some(format!("it is {} bytes, over SQS's limit of 1 MiB", crate::words::count(self.size())));
+            return Some(format!(
+                "it is {} bytes, over SQS's limit of 1 MiB",
+                crate::words::count(self.size())
+            ));
         }
         if self.attributes.len() > 10 {
-            return Some(format!("it has {} attributes, and SQS allows 10", self.attributes.len()));
+            return Some(format!(
+                "it has {} attributes, and SQS allows 10",
+                self.attributes.len()
+            ));
         }
-        let bad_id = |id: &String| id.is_empty() || id.len() > 128 || !id.bytes().all(|b| b.is_ascii_graphic());
+        let bad_id = |id: &String| {
+            id.is_empty() || id.len() > 128 || !id.bytes().all(|b| b.is_ascii_graphic())
+        };
         if self.group.iter().chain(&self.deduplication_id).any(bad_id) {
             return Some(
                 "a group or deduplication id takes 1 to 128 ASCII letters, digits or punctuation marks".into(),
             );
         }
-        self.attributes
-            .iter()
-            .find_map(|(name, a)| Some(format!("its attribute “{name}” {}", attribute_flaw(name, a)?)))
+        self.attributes.iter().find_map(|(name, a)| {
+            Some(format!(
+                "its attribute “{name}” {}",
+                attribute_flaw(name, a)?
+            ))
+        })
     }
 }
 
@@ -109,20 +142,34 @@ fn forbidden(c: char) -> bool {
 fn attribute_flaw(name: &str, attribute: &Attribute) -> Option<&'static str> {
     use base64::Engine;
     let (lower, value) = (name.to_ascii_lowercase(), attribute.value());
-    let legal = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+    let legal = |part: &str| {
+        !part.is_empty()
+            && part
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+    };
     match attribute.data_type.split('.').next() {
         _ if name.len() > 256 || !name.split('.').all(legal) => {
             Some("needs a name of letters, digits, _, - and single dots")
         }
-        _ if lower.starts_with("aws.") || lower.starts_with("amazon.") => Some("has a prefix that AWS reserves"),
+        _ if lower.starts_with("aws.") || lower.starts_with("amazon.") => {
+            Some("has a prefix that AWS reserves")
+        }
         _ if value.is_empty() => Some("is empty"),
         _ if value.chars().any(forbidden) => Some("has a character that SQS forbids"),
         Some("Binary") => {
-            let bytes = attribute.binary_value.as_ref().and_then(|v| base64::prelude::BASE64_STANDARD.decode(v).ok());
+            let bytes = attribute
+                .binary_value
+                .as_ref()
+                .and_then(|v| base64::prelude::BASE64_STANDARD.decode(v).ok());
             bytes.is_none().then_some("needs a BinaryValue in base64")
         }
-        Some("String" | "Number") if attribute.string_value.is_none() => Some("needs a StringValue"),
-        Some("Number") => (!value.parse::<f64>().is_ok_and(f64::is_finite)).then_some("is not a number"),
+        Some("String" | "Number") if attribute.string_value.is_none() => {
+            Some("needs a StringValue")
+        }
+        Some("Number") => {
+            (!value.parse::<f64>().is_ok_and(f64::is_finite)).then_some("is not a number")
+        }
         Some("String") => None,
         _ => Some("needs the type String, Number or Binary"),
     }
@@ -136,13 +183,30 @@ mod tests {
     fn flaws_name_what_sqs_would_refuse() {
         let with = |name: &str, kind, value| {
             let attributes = [(name.into(), Attribute::new(kind, value))].into();
-            Message { body: "x".into(), attributes, ..Message::default() }.flaw()
+            Message {
+                body: "x".into(),
+                attributes,
+                ..Message::default()
+            }
+            .flaw()
         };
         assert_eq!(with("app.version", "Number.int", "-12"), None);
         assert!(with("AWS.x", "String", "a").unwrap().contains("reserves"));
-        assert!(with("n", "Number", "twelve").unwrap().contains("not a number"));
+        assert!(
+            with("n", "Number", "twelve")
+                .unwrap()
+                .contains("not a number")
+        );
         assert!(with("b", "Binary", "!!").unwrap().contains("base64"));
         assert!(with("a..b", "String", "a").unwrap().contains("name"));
-        assert!(Message { body: "\u{1b}".into(), ..Message::default() }.flaw().unwrap().contains("U+001B"));
+        assert!(
+            Message {
+                body: "\u{1b}".into(),
+                ..Message::default()
+            }
+            .flaw()
+            .unwrap()
+            .contains("U+001B")
+        );
     }
 }

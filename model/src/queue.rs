@@ -12,12 +12,19 @@ use crate::{Error, Time, vocabulary};
 
 /// The resource name at the end of a queue's or topic's ARN, or of a queue's URL.
 pub fn short_name(address: &str) -> &str {
-    address.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default()
+    address
+        .trim_end_matches('/')
+        .rsplit(['/', ':'])
+        .next()
+        .unwrap_or_default()
 }
 
 /// A function's name, from its name or its ARN, with any alias or version left off.
 pub fn function_name(arn: &str) -> &str {
-    arn.rsplit(":function:").next().and_then(|rest| rest.split(':').next()).unwrap_or_default()
+    arn.rsplit(":function:")
+        .next()
+        .and_then(|rest| rest.split(':').next())
+        .unwrap_or_default()
 }
 
 /// How a person names a queue or function: the account matters only when there are several.
@@ -29,7 +36,10 @@ pub struct Address {
 
 impl From<&str> for Address {
     fn from(name: &str) -> Self {
-        Self { account: None, name: name.into() }
+        Self {
+            account: None,
+            name: name.into(),
+        }
     }
 }
 
@@ -87,18 +97,28 @@ impl Queue {
     }
 
     pub fn dlq_name(&self) -> Option<&str> {
-        self.redrive_policy.as_ref().map(|policy| short_name(&policy.dlq_arn))
+        self.redrive_policy
+            .as_ref()
+            .map(|policy| short_name(&policy.dlq_arn))
     }
 
     pub fn last_grew_at(&self) -> Option<Time> {
-        self.recent.windows(2).rev().find(|pair| pair[1].1 > pair[0].1).map(|pair| pair[1].0)
+        self.recent
+            .windows(2)
+            .rev()
+            .find(|pair| pair[1].1 > pair[0].1)
+            .map(|pair| pair[1].0)
     }
 
     /// How much the total changed over about the last `seconds`, and over how many seconds that was seen.
     pub fn change(&self, seconds: i64) -> Option<(i64, i64)> {
         let &(end, last) = self.recent.last()?;
-        let &(start, first) = self.recent.iter().find(|(at, _)| (end - *at).num_seconds() <= seconds)?;
-        Some((last as i64 - first as i64, (end - start).num_seconds())).filter(|(_, span)| *span > 0)
+        let &(start, first) = self
+            .recent
+            .iter()
+            .find(|(at, _)| (end - *at).num_seconds() <= seconds)?;
+        Some((last as i64 - first as i64, (end - start).num_seconds()))
+            .filter(|(_, span)| *span > 0)
     }
 }
 
@@ -212,7 +232,9 @@ impl Snapshot {
 
     pub fn function(&self, arn: &str) -> Option<&Function> {
         let qualified = arn.rsplit(":function:").next()?;
-        self.functions.get(qualified).or_else(|| self.functions.get(function_name(arn)))
+        self.functions
+            .get(qualified)
+            .or_else(|| self.functions.get(function_name(arn)))
     }
 }
 

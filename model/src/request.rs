@@ -32,20 +32,32 @@ vocabulary! {
 
 impl Kind {
     pub fn sends(self) -> bool {
-        matches!(self, Self::Redrive | Self::Restore | Self::PutBack | Self::Copy | Self::Import | Self::Send)
+        matches!(
+            self,
+            Self::Redrive | Self::Restore | Self::PutBack | Self::Copy | Self::Import | Self::Send
+        )
     }
 
     /// Whether it acts on a selection of known messages.
     pub fn selects(self) -> bool {
         matches!(
             self,
-            Self::Redrive | Self::Delete | Self::Restore | Self::Take | Self::PutBack | Self::Copy | Self::Erase
+            Self::Redrive
+                | Self::Delete
+                | Self::Restore
+                | Self::Take
+                | Self::PutBack
+                | Self::Copy
+                | Self::Erase
         )
     }
 
     /// Whether what it sends is meant to be processed.
     pub fn feeds_consumer(self) -> bool {
-        matches!(self, Self::Redrive | Self::Copy | Self::Import | Self::Send | Self::MoveTask)
+        matches!(
+            self,
+            Self::Redrive | Self::Copy | Self::Import | Self::Send | Self::MoveTask
+        )
     }
 
     /// None for a kind that can work from more than one.
@@ -118,7 +130,9 @@ impl FromStr for Rate {
         match text.trim().parse() {
             Ok(rate) => Ok(Self(Some(rate))),
             _ if text.trim().eq_ignore_ascii_case("max") => Ok(Self::MAX),
-            _ => Err(format!("“{text}” is not a rate. Give messages a second, from 1 up, or “max”.")),
+            _ => Err(format!(
+                "“{text}” is not a rate. Give messages a second, from 1 up, or “max”."
+            )),
         }
     }
 }
@@ -140,7 +154,9 @@ impl Serialize for Rate {
 
 impl<'de> Deserialize<'de> for Rate {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }
 
@@ -214,7 +230,12 @@ pub struct Request {
 
 impl Request {
     pub fn new(kind: Kind, queue: &Address) -> Self {
-        Self { kind, account: queue.account.clone(), queue: queue.name.clone(), ..Self::default() }
+        Self {
+            kind,
+            account: queue.account.clone(),
+            queue: queue.name.clone(),
+            ..Self::default()
+        }
     }
 
     /// Whether each message goes to its own source.
@@ -223,7 +244,10 @@ impl Request {
     }
 
     pub fn address(&self) -> Address {
-        Address { account: self.account.clone(), name: self.queue.clone() }
+        Address {
+            account: self.account.clone(),
+            name: self.queue.clone(),
+        }
     }
 
     /// Whether the job receives from the queue, as against working from Nixie's store.

@@ -22,8 +22,15 @@ pub struct Coverage {
 
 impl std::fmt::Display for Coverage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} of about {}", words::count(self.seen), words::count(self.expected))?;
-        self.reason.iter().try_for_each(|reason| write!(f, ": {reason}"))
+        write!(
+            f,
+            "{} of about {}",
+            words::count(self.seen),
+            words::count(self.expected)
+        )?;
+        self.reason
+            .iter()
+            .try_for_each(|reason| write!(f, ": {reason}"))
     }
 }
 
@@ -58,8 +65,12 @@ impl Evidence {
         match self {
             Self::Stated => "The message carries this error itself.",
             Self::Logged => "The consumer's logs name this message, or quote from it.",
-            Self::Likely => "A guess: the consumer failed this way while the message was being tried.",
-            Self::None => "Nothing says why it failed, so it is grouped by the shape of its payload.",
+            Self::Likely => {
+                "A guess: the consumer failed this way while the message was being tried."
+            }
+            Self::None => {
+                "Nothing says why it failed, so it is grouped by the shape of its payload."
+            }
         }
     }
 }
@@ -237,9 +248,33 @@ pub struct Explained {
 
 impl From<Detail> for Explained {
     fn from(detail: Detail) -> Self {
-        let Detail { message, layers, payload, cause, evidence, error, bystander, attempts, history, .. } = detail;
-        let attempts = attempts.into_iter().map(|attempt| Arc::unwrap_or_clone(attempt.invocation)).collect();
-        Self { message, layers, payload, cause, evidence, error, bystander, attempts, history }
+        let Detail {
+            message,
+            layers,
+            payload,
+            cause,
+            evidence,
+            error,
+            bystander,
+            attempts,
+            history,
+            ..
+        } = detail;
+        let attempts = attempts
+            .into_iter()
+            .map(|attempt| Arc::unwrap_or_clone(attempt.invocation))
+            .collect();
+        Self {
+            message,
+            layers,
+            payload,
+            cause,
+            evidence,
+            error,
+            bystander,
+            attempts,
+            history,
+        }
     }
 }
 
@@ -255,7 +290,12 @@ pub struct Found {
 
 impl Found {
     pub fn new(at: &Address, place: Place, message: Message) -> Self {
-        Self { account: at.account.clone().unwrap_or_default(), queue: at.name.clone(), place, message }
+        Self {
+            account: at.account.clone().unwrap_or_default(),
+            queue: at.name.clone(),
+            place,
+            message,
+        }
     }
 }
 

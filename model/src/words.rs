@@ -5,7 +5,8 @@ pub fn count(n: impl ToString) -> String {
     let digits = n.to_string();
     let mut grouped = String::new();
     for (at, digit) in digits.chars().enumerate() {
-        if grouped.ends_with(|c: char| c.is_ascii_digit()) && (digits.len() - at).is_multiple_of(3) {
+        if grouped.ends_with(|c: char| c.is_ascii_digit()) && (digits.len() - at).is_multiple_of(3)
+        {
             grouped.push(',');
         }
         grouped.push(digit);
@@ -51,17 +52,27 @@ pub fn bytes(n: u64) -> String {
 }
 
 pub fn percent(share: f64) -> String {
-    if share > 0.0 && share < 0.1 { format!("{:.1}%", share * 100.0) } else { format!("{:.0}%", share * 100.0) }
+    if share > 0.0 && share < 0.1 {
+        format!("{:.1}%", share * 100.0)
+    } else {
+        format!("{:.0}%", share * 100.0)
+    }
 }
 
 /// At most `most` characters, with an ellipsis where it was cut.
 pub fn clip(text: &str, most: usize) -> String {
-    text.char_indices().nth(most).map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
+    text.char_indices()
+        .nth(most)
+        .map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
 }
 
 /// The name in a queue's or a function's ARN.
 pub fn target(arn: &str) -> &str {
-    if arn.contains(":function:") { crate::function_name(arn) } else { crate::short_name(arn) }
+    if arn.contains(":function:") {
+        crate::function_name(arn)
+    } else {
+        crate::short_name(arn)
+    }
 }
 
 #[cfg(test)]
@@ -70,8 +81,14 @@ mod tests {
 
     #[test]
     fn numbers_read_as_people_write_them() {
-        assert_eq!([count(0), count(999), count(1204), count(-120_000)], ["0", "999", "1,204", "-120,000"]);
-        assert_eq!([span(45), span(700), span(68_400), span(345_600)], ["45 s", "12 min", "19 h", "4 days"]);
+        assert_eq!(
+            [count(0), count(999), count(1204), count(-120_000)],
+            ["0", "999", "1,204", "-120,000"]
+        );
+        assert_eq!(
+            [span(45), span(700), span(68_400), span(345_600)],
+            ["45 s", "12 min", "19 h", "4 days"]
+        );
         assert_eq!(clip("żółw", 2), "żó…");
     }
 }

@@ -57,7 +57,11 @@ pub struct Function {
 }
 
 impl Function {
-    pub fn new(runtime: Runtime, logs: Logs, handler: impl Fn(&Value, i64) -> Verdict + Send + Sync + 'static) -> Self {
+    pub fn new(
+        runtime: Runtime,
+        logs: Logs,
+        handler: impl Fn(&Value, i64) -> Verdict + Send + Sync + 'static,
+    ) -> Self {
         Self {
             runtime,
             logs,
@@ -77,7 +81,9 @@ impl Function {
     }
 
     pub(crate) fn log_group(&self, name: &str) -> String {
-        self.custom_log_group.clone().unwrap_or_else(|| format!("/aws/lambda/{name}"))
+        self.custom_log_group
+            .clone()
+            .unwrap_or_else(|| format!("/aws/lambda/{name}"))
     }
 }
 
@@ -97,14 +103,20 @@ pub struct Trigger {
 
 fn payload(message: &Stored) -> Value {
     let body: Value = serde_json::from_str(&message.content.body).unwrap_or_default();
-    body["Message"].as_str().and_then(|inner| serde_json::from_str(inner).ok()).unwrap_or(body)
+    body["Message"]
+        .as_str()
+        .and_then(|inner| serde_json::from_str(inner).ok())
+        .unwrap_or(body)
 }
 
 fn opening_line(logs: Logs, message: &Stored, payload: &Value) -> Option<String> {
     match logs {
         Logs::MessageId => Some(format!("processing message {}", message.id)),
         Logs::Body => Some(format!("Processed message: {}", message.content.body)),
-        Logs::Field(key) => Some(format!("handling {key} {}", payload[key].to_string().trim_matches('"'))),
+        Logs::Field(key) => Some(format!(
+            "handling {key} {}",
+            payload[key].to_string().trim_matches('"')
+        )),
         Logs::Nothing => None,
     }
 }
@@ -126,25 +138,50 @@ impl World {
     }
 
     pub(crate) fn run_triggers(&mut self) {
-        for trigger in self.triggers.clone().iter().filter(|trigger| !trigger.disabled) {
-            let Some(function) = self.functions.get(&trigger.function) else { continue };
+        for trigger in self
+            .triggers
+            .clone()
+            .iter()
+            .filter(|trigger| !trigger.disabled)
+        {
+            let Some(function) = self.functions.get(&trigger.function) else {
+                continue;
+            };
             let (reserved, container) = (function.reserved_concurrency, function.container);
-            let Some(visibility) = self.queues.get(&trigger.queue).map(|q| q.number("VisibilityTimeout")) else {
+            let Some(visibility) = self
+                .queues
+                .get(&trigger.queue)
+                .map(|q| q.number("VisibilityTimeout"))
+            else {
                 continue;
             };
             for running in 1..=trigger.max_concurrency.unwrap_or(200) {
-                let (seqs, batch): (Vec<u64>, Vec<Stored>) =
-                    self.receive(&trigger.queue, trigger.batch_size, visibility).into_iter().unzip();
+                let (seqs, batch): (Vec<u64>, Vec<Stored>) = self
+                    .receive(&trigger.queue, trigger.batch_size, visibility)
+                    .into_iter()
+                    .unzip();
                 if batch.is_empty() {
                     break;
                 }
                 if reserved.is_some_and(|most| running > u64::from(most)) {
-                    self.metrics.add("Throttles", &trigger.function, self.now, 1.0);
+                    self.metrics
+                        .add("Throttles", &trigger.function, self.now, 1.0);
                     break;
                 }
-                self.metrics.peak("ConcurrentExecutions", &trigger.function, self.now, running as f64);
+                self.metrics.peak(
+                    "ConcurrentExecutions",
+                    &trigger.function,
+                    self.now,
+                    running as f64,
+                );
                 let (whole_batch_failed, verdicts) = match container {
-                    true => (false, batch.iter().map(|message| self.work(&trigger.function, message)).collect()),
+                    true => (
+                        false,
+                        batch
+                            .iter()
+                            .map(|message| self.work(&trigger.function, message))
+                            .collect(),
+                    ),
                     false => self.invoke(&trigger.function, &batch, trigger.partial_responses),
                 };
                 for (seq, verdict) in seqs.into_iter().zip(verdicts) {
@@ -159,9 +196,13 @@ impl World {
     /// One message through a container worker: each physical line is an event of its own.
     fn work(&mut self, name: &str, message: &Stored) -> Verdict {
         let (function, payload) = (&self.functions[name], payload(message));
-        let (verdict, group) = ((function.handler)(&payload, self.now), function.log_group(name));
-        let mut lines =
-            Vec::from_iter(opening_line(function.logs, message, &payload).map(|text| format!("INFO {text}")));
+        let (verdict, group) = (
+            (function.handler)(&payload, self.now),
+            function.log_group(name),
+        );
+        let mut lines = Vec::from_iter(
+            opening_line(function.logs, message, &payload).map(|text| format!("INFO {text}")),
+        );
         if let Verdict::Throw(kind, text) = &verdict {
             lines.extend([
                 "ERROR task failed, leaving it for a retry".into(),
@@ -172,26 +213,47 @@ impl World {
             ]);
         }
         for line in lines {
-            let wrapped = json!({"log": line + "\n", "stream": "stderr", "container_name": name}).to_string();
+            let wrapped =
+                json!({"log": line + "\n", "stream": "stderr", "container_name": name}).to_string();
             self.log(&group, &format!("ecs/{name}/5f1c"), self.now, wrapped);
         }
         verdict
     }
 
     /// Runs one invocation. Returns whether it failed as a whole, and the verdicts up to the record that ended it.
-    pub(crate) fn invoke(&mut self, name: &str, batch: &[Stored], partial_responses: bool) -> (bool, Vec<Verdict>) {
+    pub(crate) fn invoke(
+        &mut self,
+        name: &str,
+        batch: &[Stored],
+        partial_responses: bool,
+    ) -> (bool, Vec<Verdict>) {
         let (id, fresh, start) = (self.uuid(), self.uuid().replace('-', ""), self.now);
         let (spread, recycled) = (self.rng.f64(), self.chance(0.03));
-        let Some(function) = self.functions.get_mut(name) else { return (true, vec![Verdict::Timeout]) };
-        function.environments.retain(|(_, free)| start - free < 300_000 && !(recycled && *free <= start));
-        let warm = function.environments.iter().position(|(_, free)| *free <= start);
-        let owner = if function.custom_log_group.is_some() { name } else { "" };
-        let stream =
-            warm.map_or_else(|| format!("2027/01/01/{owner}[$LATEST]{fresh}"), |at| function.environments.remove(at).0);
+        let Some(function) = self.functions.get_mut(name) else {
+            return (true, vec![Verdict::Timeout]);
+        };
+        function
+            .environments
+            .retain(|(_, free)| start - free < 300_000 && !(recycled && *free <= start));
+        let warm = function
+            .environments
+            .iter()
+            .position(|(_, free)| *free <= start);
+        let owner = if function.custom_log_group.is_some() {
+            name
+        } else {
+            ""
+        };
+        let stream = warm.map_or_else(
+            || format!("2027/01/01/{owner}[$LATEST]{fresh}"),
+            |at| function.environments.remove(at).0,
+        );
         let (runtime, mut at, mut verdicts) = (function.runtime, start, Vec::new());
         let mut report = Report {
             duration: 0.0,
-            init: warm.is_none().then_some((function.init_ms * (0.8 + spread * 0.5) * 100.0).round() / 100.0),
+            init: warm
+                .is_none()
+                .then_some((function.init_ms * (0.8 + spread * 0.5) * 100.0).round() / 100.0),
             memory: function.memory,
             used: function.memory * 3 / 10 + (spread * 20.0) as u32,
             failure: None,
@@ -201,22 +263,37 @@ impl World {
             let payload = payload(message);
             at += 2;
             lines.extend(
-                opening_line(function.logs, message, &payload).map(|text| (at, runtime.line(at, &id, "INFO", &text))),
+                opening_line(function.logs, message, &payload)
+                    .map(|text| (at, runtime.line(at, &id, "INFO", &text))),
             );
             at += 8 + (spread * spread * 70.0) as i64;
             let verdict = (function.handler)(&payload, start);
-            failed = !matches!((&verdict, partial_responses), (Verdict::Ok, _) | (Verdict::Throw(..), true));
+            failed = !matches!(
+                (&verdict, partial_responses),
+                (Verdict::Ok, _) | (Verdict::Throw(..), true)
+            );
             match &verdict {
                 Verdict::Ok => {}
                 Verdict::Throw(kind, text) if partial_responses => {
-                    lines.push((at, runtime.line(at, &id, "ERROR", &format!("record failed: {kind}: {text}"))));
+                    lines.push((
+                        at,
+                        runtime.line(at, &id, "ERROR", &format!("record failed: {kind}: {text}")),
+                    ));
                 }
-                Verdict::Throw(kind, text) => lines.push((at, runtime.unhandled(at, &id, kind, text))),
+                Verdict::Throw(kind, text) => {
+                    lines.push((at, runtime.unhandled(at, &id, kind, text)))
+                }
                 Verdict::Timeout => {
-                    (at, report.failure) = (start + i64::from(function.timeout) * 1000, Some(("timeout", None)))
+                    (at, report.failure) = (
+                        start + i64::from(function.timeout) * 1000,
+                        Some(("timeout", None)),
+                    )
                 }
                 Verdict::OutOfMemory => {
-                    (report.used, report.failure) = (function.memory - 1, Some(("error", Some("Runtime.OutOfMemory"))));
+                    (report.used, report.failure) = (
+                        function.memory - 1,
+                        Some(("error", Some("Runtime.OutOfMemory"))),
+                    );
                 }
             }
             verdicts.push(verdict);
@@ -225,7 +302,12 @@ impl World {
             }
         }
         report.duration = (at - start) as f64;
-        lines.extend(runtime.end(at, &id, &report).into_iter().map(|line| (at, line)));
+        lines.extend(
+            runtime
+                .end(at, &id, &report)
+                .into_iter()
+                .map(|line| (at, line)),
+        );
         function.environments.push((stream.clone(), at + 1));
         let group = function.log_group(name);
         for (at, line) in lines {

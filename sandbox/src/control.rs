@@ -26,7 +26,9 @@ impl Timeline {
 
     pub fn changed(&mut self) {
         let now = crate::now();
-        self.closing_wait = self.closing_wait.max(now - self.last_receive.max(self.last_change));
+        self.closing_wait = self
+            .closing_wait
+            .max(now - self.last_receive.max(self.last_change));
         self.last_change = now;
     }
 }
@@ -48,8 +50,15 @@ fn order(world: &mut World, n: usize, bytes: usize) -> String {
     let head = format!(
         r#"{{"n":{n},"order":"ORD-{n:07}","customer":{{"id":{customer},"tenant":"{tenant}"}},"amount":{amount},"note":""#
     );
-    let note: String =
-        (head.len() + 2..bytes).map(|at| if at % 7 == 0 { ' ' } else { world.rng.lowercase() }).collect();
+    let note: String = (head.len() + 2..bytes)
+        .map(|at| {
+            if at % 7 == 0 {
+                ' '
+            } else {
+                world.rng.lowercase()
+            }
+        })
+        .collect();
     head + &note + "\"}"
 }
 
@@ -60,8 +69,14 @@ pub(crate) fn handle(world: &mut World, command: &str, body: &[u8]) -> Answer {
     }
     let request: Request = parse(body)?;
     match command {
-        "reset" => *world = World { endpoint: std::mem::take(&mut world.endpoint), ..World::new(request.seed) },
-        "queues" => (0..request.count).for_each(|n| _ = world.create_queue(&format!("{}-{n:05}", request.queue), &[])),
+        "reset" => {
+            *world = World {
+                endpoint: std::mem::take(&mut world.endpoint),
+                ..World::new(request.seed)
+            }
+        }
+        "queues" => (0..request.count)
+            .for_each(|n| _ = world.create_queue(&format!("{}-{n:05}", request.queue), &[])),
         "dead-letters" => {
             world.create_pair(&request.queue, &request.dlq, 5);
             for n in 0..request.count {
@@ -72,10 +87,18 @@ pub(crate) fn handle(world: &mut World, command: &str, body: &[u8]) -> Answer {
         }
         "incident" => drop(incident::stage(
             world,
-            &incident::Plan { messages: request.count, ..incident::Plan::numbered(request.seed) },
+            &incident::Plan {
+                messages: request.count,
+                ..incident::Plan::numbered(request.seed)
+            },
         )),
         "ledger" => return ledger(world, &request.queue),
-        _ => return Err(refuse("UnsupportedOperation", format!("The sandbox has no command {command}."))),
+        _ => {
+            return Err(refuse(
+                "UnsupportedOperation",
+                format!("The sandbox has no command {command}."),
+            ));
+        }
     }
     ok(json!({}))
 }
@@ -89,12 +112,22 @@ fn ledger(world: &mut World, name: &str) -> Answer {
     let queue = world.queue(name);
     let (mut distinct, mut latest, mut in_order) = (HashSet::new(), HashMap::new(), true);
     for message in queue.messages() {
-        let n = message.content.body.split([':', ',']).nth(1).and_then(|n| n.parse::<u64>().ok());
+        let n = message
+            .content
+            .body
+            .split([':', ','])
+            .nth(1)
+            .and_then(|n| n.parse::<u64>().ok());
         distinct.insert(n);
-        in_order &= message.content.group.is_none() || latest.insert(&message.content.group, n) < Some(n);
+        in_order &=
+            message.content.group.is_none() || latest.insert(&message.content.group, n) < Some(n);
     }
-    let first_ids: Vec<Value> =
-        queue.messages().step_by((queue.depth() / 100).max(1)).take(100).map(|m| json!(m.id)).collect();
+    let first_ids: Vec<Value> = queue
+        .messages()
+        .step_by((queue.depth() / 100).max(1))
+        .take(100)
+        .map(|m| json!(m.id))
+        .collect();
     ok(json!({
         "calls": calls, "times": times, "depth": queue.depth(), "in_flight": queue.in_flight(),
         "distinct": distinct.len(), "in_order": in_order, "some_ids": first_ids,

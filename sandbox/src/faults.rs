@@ -46,7 +46,9 @@ pub struct Faults {
 
 impl Faults {
     pub(crate) fn crashes_now(&mut self) -> bool {
-        let Some((steps, _)) = &mut self.crash else { return false };
+        let Some((steps, _)) = &mut self.crash else {
+            return false;
+        };
         *steps = steps.saturating_sub(1);
         *steps == 0
             && self.crash.take().is_some_and(|(_, crashed)| {

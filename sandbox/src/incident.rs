@@ -30,11 +30,20 @@ impl Plan {
     pub fn numbered(n: u64) -> Self {
         use Runtime::*;
         let n = n as usize;
-        let (batch_size, partial_responses, container) =
-            [(1, false, false), (5, false, false), (10, true, false), (10, false, true)][n / 24 % 4];
+        let (batch_size, partial_responses, container) = [
+            (1, false, false),
+            (5, false, false),
+            (10, true, false),
+            (10, false, true),
+        ][n / 24 % 4];
         Self {
             runtime: [Node, NodeJson, Python, Java, Go, DotNet][n % 6],
-            logs: [Logs::MessageId, Logs::Body, Logs::Field("order"), Logs::Nothing][n / 6 % 4],
+            logs: [
+                Logs::MessageId,
+                Logs::Body,
+                Logs::Field("order"),
+                Logs::Nothing,
+            ][n / 6 % 4],
             batch_size,
             partial_responses,
             container,
@@ -47,34 +56,79 @@ impl Plan {
 const CAUSES: usize = 9;
 
 fn failure(cause: usize, held_out: bool, payload: &Value, at: i64) -> Verdict {
-    let (order, amount) = (payload["order"].as_str().unwrap_or_default(), &payload["amount"]);
-    let (customer, noise) = (&payload["customer"]["id"], (at as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16);
+    let (order, amount) = (
+        payload["order"].as_str().unwrap_or_default(),
+        &payload["amount"],
+    );
+    let (customer, noise) = (
+        &payload["customer"]["id"],
+        (at as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16,
+    );
     let email = payload["customer"]["email"].as_str().unwrap_or_default();
     match (held_out, cause) {
         (_, 7) => Verdict::Timeout,
         (_, 8) => Verdict::OutOfMemory,
-        (false, 0) => throw("GatewayTimeout", format!("gateway gave no answer within {} ms", 2900 + noise % 200)),
+        (false, 0) => throw(
+            "GatewayTimeout",
+            format!("gateway gave no answer within {} ms", 2900 + noise % 200),
+        ),
         (false, 1) => throw("KeyError", "'tax'"),
-        (false, 2) => throw("ValueError", format!("negative quantity {amount} in order {order}")),
-        (false, 3) => throw("ConnectionError", format!("connect ECONNREFUSED 192.0.2.{}:5432", noise % 250)),
-        (false, 4) => throw("ValidationError", format!("address \"{email}\" is not deliverable")),
-        (false, 5) => {
-            throw("ConflictException", format!("customer {customer} changed at {}", crate::runtime::timestamp(at)))
-        }
-        (false, _) => throw("ValueError", format!("unknown price list, trace {noise:012x}")),
+        (false, 2) => throw(
+            "ValueError",
+            format!("negative quantity {amount} in order {order}"),
+        ),
+        (false, 3) => throw(
+            "ConnectionError",
+            format!("connect ECONNREFUSED 192.0.2.{}:5432", noise % 250),
+        ),
+        (false, 4) => throw(
+            "ValidationError",
+            format!("address \"{email}\" is not deliverable"),
+        ),
+        (false, 5) => throw(
+            "ConflictException",
+            format!(
+                "customer {customer} changed at {}",
+                crate::runtime::timestamp(at)
+            ),
+        ),
+        (false, _) => throw(
+            "ValueError",
+            format!("unknown price list, trace {noise:012x}"),
+        ),
         (true, 0) => throw(
             "RateLimitExceeded",
-            format!("429 from https://api.example.com/v2/accounts/{customer}?try={}", noise % 9),
+            format!(
+                "429 from https://api.example.com/v2/accounts/{customer}?try={}",
+                noise % 9
+            ),
         ),
-        (true, 1) => throw("TypeError", "Cannot read properties of null (reading 'zip')"),
+        (true, 1) => throw(
+            "TypeError",
+            "Cannot read properties of null (reading 'zip')",
+        ),
         (true, 2) => throw(
             "IntegrityError",
-            format!("duplicate key value violates unique constraint; Key (ref)=({order}) already exists"),
+            format!(
+                "duplicate key value violates unique constraint; Key (ref)=({order}) already exists"
+            ),
         ),
-        (true, 3) => throw("MailRejected", format!("550 mailbox {email} is unavailable")),
-        (true, 4) => throw("FileNotFoundError", format!("no such file /tmp/work/{noise:x}/invoice_{amount}.pdf")),
-        (true, 5) => throw("LimitError", format!("amount ${amount}.50 is over the limit for cus_{noise:X}")),
-        (true, _) => throw("TypeError", format!("expected a list at position {}, got a string", noise % 40)),
+        (true, 3) => throw(
+            "MailRejected",
+            format!("550 mailbox {email} is unavailable"),
+        ),
+        (true, 4) => throw(
+            "FileNotFoundError",
+            format!("no such file /tmp/work/{noise:x}/invoice_{amount}.pdf"),
+        ),
+        (true, 5) => throw(
+            "LimitError",
+            format!("amount ${amount}.50 is over the limit for cus_{noise:X}"),
+        ),
+        (true, _) => throw(
+            "TypeError",
+            format!("expected a list at position {}, got a string", noise % 40),
+        ),
     }
 }
 
@@ -100,7 +154,11 @@ pub fn sign(cause: usize, held_out: bool) -> &'static str {
             "expected a list",
         ],
     ];
-    signs[usize::from(held_out)].iter().chain(&["Timed out", "Out of memory"]).nth(cause).unwrap_or(&"")
+    signs[usize::from(held_out)]
+        .iter()
+        .chain(&["Timed out", "Out of memory"])
+        .nth(cause)
+        .unwrap_or(&"")
 }
 
 /// Plays the incident through the last hour. Returns each message's true cause by id; a healthy one has none.
@@ -109,26 +167,41 @@ pub fn stage(world: &mut World, plan: &Plan) -> HashMap<String, Option<usize>> {
     let causes = if plan.container { CAUSES - 2 } else { CAUSES };
     let (mut fates, mut payloads) = (HashMap::new(), Vec::new());
     for n in 0..plan.messages * 3 {
-        let (order, customer) =
-            (format!("ORD-{}", 400_000 + n * 7), world.rng.u32(10_000..10_000 + plan.messages as u32 * 2));
+        let (order, customer) = (
+            format!("ORD-{}", 400_000 + n * 7),
+            world.rng.u32(10_000..10_000 + plan.messages as u32 * 2),
+        );
         let email: String = (0..7).map(|_| world.rng.lowercase()).collect();
         let customer = json!({"id": customer, "email": email + "@example.com"});
         let fate = (n % 3 == 0).then(|| world.rng.usize(..causes));
-        payloads.push((json!({"order": order, "customer": customer, "amount": world.rng.u32(100..99_000)}), fate));
+        payloads.push((
+            json!({"order": order, "customer": customer, "amount": world.rng.u32(100..99_000)}),
+            fate,
+        ));
         fates.insert(order, fate);
     }
     world.rng.shuffle(&mut payloads);
     let held_out = plan.held_out;
     let handler = move |payload: &Value, at| {
-        let fate = payload["order"].as_str().and_then(|order| *fates.get(order)?);
+        let fate = payload["order"]
+            .as_str()
+            .and_then(|order| *fates.get(order)?);
         fate.map_or(Verdict::Ok, |cause| failure(cause, held_out, payload, at))
     };
-    let function = world.add_function("incident-handler", Function::new(plan.runtime, plan.logs, handler));
+    let function = world.add_function(
+        "incident-handler",
+        Function::new(plan.runtime, plan.logs, handler),
+    );
     if plan.container {
         (function.container, function.custom_log_group) = (true, Some("/ecs/incident".into()));
-        world.queue(SOURCE).tags.insert("nixie:log-groups".into(), "/ecs/incident".into());
+        world
+            .queue(SOURCE)
+            .tags
+            .insert("nixie:log-groups".into(), "/ecs/incident".into());
     }
-    world.add_trigger(SOURCE, "incident-handler", plan.batch_size).partial_responses = plan.partial_responses;
+    world
+        .add_trigger(SOURCE, "incident-handler", plan.batch_size)
+        .partial_responses = plan.partial_responses;
 
     let (present, mut truth) = (world.now, HashMap::new());
     let mut waves = payloads.chunks(payloads.len().div_ceil(60).max(1));

@@ -13,21 +13,33 @@ use crate::{
 };
 
 pub(crate) fn action(parts: &Parts) -> &'static str {
-    let path: Vec<&str> = parts.uri.path().trim_matches('/').split('/').skip(1).collect();
+    let path: Vec<&str> = parts
+        .uri
+        .path()
+        .trim_matches('/')
+        .split('/')
+        .skip(1)
+        .collect();
     match (parts.method.as_str(), &path[..]) {
         ("GET", ["event-source-mappings"]) => "ListEventSourceMappings",
         ("PUT", ["event-source-mappings", _]) => "UpdateEventSourceMapping",
         ("GET", ["functions"]) => "ListFunctions",
         ("GET", ["functions", _, "configuration"]) => "GetFunctionConfiguration",
         ("GET", ["functions", _, "concurrency"]) => "GetFunctionConcurrency",
-        ("GET", ["functions", _, "event-invoke-config", "list"]) => "ListFunctionEventInvokeConfigs",
+        ("GET", ["functions", _, "event-invoke-config", "list"]) => {
+            "ListFunctionEventInvokeConfigs"
+        }
         ("POST", ["functions", _, "invocations"]) => "Invoke",
         _ => "Unknown",
     }
 }
 
 fn mapping((index, trigger): (usize, &Trigger)) -> Value {
-    let alias = trigger.alias.as_ref().map(|alias| format!(":{alias}")).unwrap_or_default();
+    let alias = trigger
+        .alias
+        .as_ref()
+        .map(|alias| format!(":{alias}"))
+        .unwrap_or_default();
     json!({
         "UUID": index.to_string(), "EventSourceArn": queue_arn(&trigger.queue),
         "FunctionArn": function_arn(&trigger.function) + &alias,
@@ -51,54 +63,99 @@ fn configuration((name, function): (&String, &Function)) -> Value {
 
 pub(crate) fn handle(world: &mut World, action: &str, parts: &Parts, body: &[u8]) -> Answer {
     let query = |name| field(parts.uri.query().unwrap_or_default().as_bytes(), name);
-    let subject = percent_decode_str(parts.uri.path().split('/').nth(3).unwrap_or_default()).decode_utf8_lossy();
+    let subject = percent_decode_str(parts.uri.path().split('/').nth(3).unwrap_or_default())
+        .decode_utf8_lossy();
     let missing = || refuse("ResourceNotFoundException", format!("Not found: {subject}"));
     match action {
         "ListEventSourceMappings" => {
             let source = query("EventSourceArn");
-            let wanted = |t: &Trigger| source.as_ref().is_none_or(|arn| *arn == queue_arn(&t.queue));
-            let is_lambda = |t: &Trigger| world.functions.get(&t.function).is_none_or(|f| !f.container);
-            let all = world.triggers.iter().enumerate().filter(|(_, t)| wanted(t) && is_lambda(t)).map(mapping);
+            let wanted = |t: &Trigger| {
+                source
+                    .as_ref()
+                    .is_none_or(|arn| *arn == queue_arn(&t.queue))
+            };
+            let is_lambda = |t: &Trigger| {
+                world
+                    .functions
+                    .get(&t.function)
+                    .is_none_or(|f| !f.container)
+            };
+            let all = world
+                .triggers
+                .iter()
+                .enumerate()
+                .filter(|(_, t)| wanted(t) && is_lambda(t))
+                .map(mapping);
             let (mappings, next) = page(all.collect(), query("Marker").as_deref(), 100);
             return ok(json!({"EventSourceMappings": mappings, "NextMarker": next}));
         }
         "UpdateEventSourceMapping" => {
-            let (request, index): (Value, usize) = (parse(body)?, subject.parse().map_err(|_| missing())?);
+            let (request, index): (Value, usize) =
+                (parse(body)?, subject.parse().map_err(|_| missing())?);
             let trigger = world.triggers.get_mut(index).ok_or_else(missing)?;
-            trigger.disabled = request["Enabled"].as_bool().map_or(trigger.disabled, |enabled| !enabled);
+            trigger.disabled = request["Enabled"]
+                .as_bool()
+                .map_or(trigger.disabled, |enabled| !enabled);
             if let Some(scaling) = request.get("ScalingConfig") {
                 trigger.max_concurrency = scaling["MaximumConcurrency"].as_u64();
             }
             return ok(mapping((index, trigger)));
         }
         "ListFunctions" => {
-            let all = world.functions.iter().filter(|(_, function)| !function.container).map(configuration);
+            let all = world
+                .functions
+                .iter()
+                .filter(|(_, function)| !function.container)
+                .map(configuration);
             let (functions, next) = page(all.collect(), query("Marker").as_deref(), 50);
             return ok(json!({"Functions": functions, "NextMarker": next}));
         }
         _ => {}
     }
-    let name = subject.rsplit("function:").next().and_then(|name| name.split(':').next()).unwrap_or_default();
+    let name = subject
+        .rsplit("function:")
+        .next()
+        .and_then(|name| name.split(':').next())
+        .unwrap_or_default();
     let (name, function) = world.functions.get_key_value(name).ok_or_else(missing)?;
     match action {
         "GetFunctionConfiguration" => ok(configuration((name, function))),
-        "GetFunctionConcurrency" => ok(json!({"ReservedConcurrentExecutions": function.reserved_concurrency})),
+        "GetFunctionConcurrency" => {
+            ok(json!({"ReservedConcurrentExecutions": function.reserved_concurrency}))
+        }
         "ListFunctionEventInvokeConfigs" => {
-            let config =
-                |queue: &String| json!({"DestinationConfig": {"OnFailure": {"Destination": queue_arn(queue)}}});
-            ok(json!({"FunctionEventInvokeConfigs": function.on_failure.iter().map(config).collect::<Vec<_>>()}))
+            let config = |queue: &String| json!({"DestinationConfig": {"OnFailure": {"Destination": queue_arn(queue)}}});
+            ok(
+                json!({"FunctionEventInvokeConfigs": function.on_failure.iter().map(config).collect::<Vec<_>>()}),
+            )
         }
         "Invoke" => {
             let (name, event) = (name.clone(), Content::new(String::from_utf8_lossy(body)));
-            let event = Stored { id: world.uuid(), content: event.into(), ..Stored::default() };
-            let (kind, message) = match world.invoke(&name, std::slice::from_ref(&event), false).1.remove(0) {
+            let event = Stored {
+                id: world.uuid(),
+                content: event.into(),
+                ..Stored::default()
+            };
+            let (kind, message) = match world
+                .invoke(&name, std::slice::from_ref(&event), false)
+                .1
+                .remove(0)
+            {
                 Verdict::Ok => {
                     let keeps_ledger = world.keeps_ledger;
-                    world.functions.get_mut(&name).ok_or_else(missing)?.handled.extend(keeps_ledger.then_some(event));
+                    world
+                        .functions
+                        .get_mut(&name)
+                        .ok_or_else(missing)?
+                        .handled
+                        .extend(keeps_ledger.then_some(event));
                     return ok(Value::Null);
                 }
                 Verdict::Throw(..)
-                    if world.triggers.iter().any(|trigger| trigger.function == name && trigger.partial_responses) =>
+                    if world
+                        .triggers
+                        .iter()
+                        .any(|trigger| trigger.function == name && trigger.partial_responses) =>
                 {
                     return ok(json!({"batchItemFailures": [{"itemIdentifier": "1"}]}));
                 }
@@ -106,8 +163,15 @@ pub(crate) fn handle(world: &mut World, action: &str, parts: &Parts, body: &[u8]
                 _ => ("Runtime.ExitError".into(), "The runtime exited.".into()),
             };
             let error = json!({"errorType": kind, "errorMessage": message}).to_string();
-            Ok(respond(200, &[("x-amz-function-error", "Unhandled")], error))
+            Ok(respond(
+                200,
+                &[("x-amz-function-error", "Unhandled")],
+                error,
+            ))
         }
-        _ => Err(refuse("UnsupportedOperation", "The sandbox does not implement this call.")),
+        _ => Err(refuse(
+            "UnsupportedOperation",
+            "The sandbox does not implement this call.",
+        )),
     }
 }

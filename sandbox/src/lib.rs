@@ -57,7 +57,9 @@ impl Sandbox {
         let listener = socket.listen(4096)?;
         let url = format!("http://{}", listener.local_addr()?);
         self.world().endpoint = url.clone();
-        let router = axum::Router::new().fallback(wire::serve).with_state(self.clone());
+        let router = axum::Router::new()
+            .fallback(wire::serve)
+            .with_state(self.clone());
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         tokio::spawn(async move { axum::serve(listener, router).await });
         Ok(url)
@@ -90,7 +92,10 @@ impl Sandbox {
 
 /// Runs a future on a virtual clock, where waiting takes no real time.
 pub fn in_virtual_time<T>(future: impl Future<Output = T>) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .start_paused(true)
+        .build();
     runtime.expect("a runtime starts").block_on(async {
         leave_real_time().await;
         future.await
@@ -104,8 +109,13 @@ pub async fn leave_real_time() {
 
 /// Milliseconds since the epoch, on tokio's clock so that virtual time moves it.
 pub fn now() -> i64 {
-    static START: LazyLock<(Instant, DateTime<Utc>)> = LazyLock::new(|| (Instant::now(), Utc::now()));
+    static START: LazyLock<(Instant, DateTime<Utc>)> =
+        LazyLock::new(|| (Instant::now(), Utc::now()));
     let (virtual_now, real) = (tokio::time::Instant::now().into_std(), Instant::now());
-    let now = if virtual_now > real { START.1 + (virtual_now - START.0) } else { Utc::now() - (real - virtual_now) };
+    let now = if virtual_now > real {
+        START.1 + (virtual_now - START.0)
+    } else {
+        Utc::now() - (real - virtual_now)
+    };
     now.timestamp_millis()
 }

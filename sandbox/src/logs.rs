@@ -20,7 +20,9 @@ impl World {
     pub fn log(&mut self, group: &str, stream: &str, at: i64, message: String) {
         let group = self.log_groups.entry(group.into()).or_default();
         group.written += 1;
-        group.events.insert((at, group.written), (stream.into(), message));
+        group
+            .events
+            .insert((at, group.written), (stream.into(), message));
         // Keeps a demo that is left running from growing for ever.
         if group.events.len() > 600_000 {
             group.events.pop_first();
@@ -35,13 +37,27 @@ impl World {
 pub(crate) fn handle(world: &mut World, action: &str, body: &[u8]) -> Answer {
     let request: Value = parse(body)?;
     if action == "GetQueryResults" {
-        let id = request["queryId"].as_str().and_then(|id| id.parse::<usize>().ok());
+        let id = request["queryId"]
+            .as_str()
+            .and_then(|id| id.parse::<usize>().ok());
         let result = id.and_then(|id| world.insights.get(id));
-        return ok(result.ok_or_else(|| refuse("ResourceNotFoundException", "No such query."))?.clone());
+        return ok(result
+            .ok_or_else(|| refuse("ResourceNotFoundException", "No such query."))?
+            .clone());
     }
-    let group = world.log_groups.get(request["logGroupName"].as_str().unwrap_or_default());
-    let group = group.ok_or_else(|| refuse("ResourceNotFoundException", "The specified log group does not exist."))?;
-    let (start, end) = (request["startTime"].as_i64().unwrap_or(0), request["endTime"].as_i64().unwrap_or(i64::MAX));
+    let group = world
+        .log_groups
+        .get(request["logGroupName"].as_str().unwrap_or_default());
+    let group = group.ok_or_else(|| {
+        refuse(
+            "ResourceNotFoundException",
+            "The specified log group does not exist.",
+        )
+    })?;
+    let (start, end) = (
+        request["startTime"].as_i64().unwrap_or(0),
+        request["endTime"].as_i64().unwrap_or(i64::MAX),
+    );
     match action {
         "FilterLogEvents" => filter(group, &request, start, end.min(world.now)),
         "StartQuery" => {
@@ -49,17 +65,24 @@ pub(crate) fn handle(world: &mut World, action: &str, body: &[u8]) -> Answer {
             world.insights.push(result);
             ok(json!({"queryId": (world.insights.len() - 1).to_string()}))
         }
-        _ => Err(refuse("UnsupportedOperation", format!("The sandbox does not implement {action}."))),
+        _ => Err(refuse(
+            "UnsupportedOperation",
+            format!("The sandbox does not implement {action}."),
+        )),
     }
 }
 
 /// A page ends at 1 MB or 10,000 events.
 fn filter(group: &LogGroup, request: &Value, start: i64, end: i64) -> Answer {
-    let token = request["nextToken"].as_str().and_then(|token| serde_json::from_str(token).ok());
+    let token = request["nextToken"]
+        .as_str()
+        .and_then(|token| serde_json::from_str(token).ok());
     let limit = request["limit"].as_u64().unwrap_or(10_000) as usize;
     let (mut events, mut bytes, mut next) = (Vec::new(), 0, None);
-    for (key, (stream, message)) in
-        group.events.range(token.unwrap_or((start, 0))..).take_while(|(key, _)| key.0 <= end)
+    for (key, (stream, message)) in group
+        .events
+        .range(token.unwrap_or((start, 0))..)
+        .take_while(|(key, _)| key.0 <= end)
     {
         if bytes > 1 << 20 || events.len() == limit {
             next = Some(json!(key).to_string());
@@ -75,28 +98,48 @@ fn filter(group: &LogGroup, request: &Value, start: i64, end: i64) -> Answer {
 
 /// Answers any Insights query as the one that Nixie asks: statistics over text REPORT lines.
 fn report_statistics(group: &LogGroup, start: i64, end: i64) -> Value {
-    let lines: Vec<&String> = group.events.range((start, 0)..(end.max(start), 0)).map(|(_, (_, line))| line).collect();
+    let lines: Vec<&String> = group
+        .events
+        .range((start, 0)..(end.max(start), 0))
+        .map(|(_, (_, line))| line)
+        .collect();
     let column = |label: &str| {
         let reports = lines.iter().filter(|line| line.starts_with("REPORT"));
-        let values = reports.filter_map(|line| line.split('\t').find_map(|f| f.strip_prefix(label)?.split(' ').next()));
+        let values = reports.filter_map(|line| {
+            line.split('\t')
+                .find_map(|f| f.strip_prefix(label)?.split(' ').next())
+        });
         let mut values: Vec<f64> = values.filter_map(|value| value.parse().ok()).collect();
         values.sort_by(f64::total_cmp);
         values
     };
-    let (durations, inits, memory) = (column("Duration: "), column("Init Duration: "), column("Max Memory Used: "));
-    let at = |values: &[f64], share: f64| values.get((values.len().saturating_sub(1) as f64 * share) as usize).copied();
+    let (durations, inits, memory) = (
+        column("Duration: "),
+        column("Init Duration: "),
+        column("Max Memory Used: "),
+    );
+    let at = |values: &[f64], share: f64| {
+        values
+            .get((values.len().saturating_sub(1) as f64 * share) as usize)
+            .copied()
+    };
     let fields = [
         ("invocations", Some(durations.len() as f64)),
         ("cold", Some(inits.len() as f64)),
         ("p50", at(&durations, 0.5)),
         ("p95", at(&durations, 0.95)),
         ("p99", at(&durations, 0.99)),
-        ("init_mean", (!inits.is_empty()).then(|| inits.iter().sum::<f64>() / inits.len() as f64)),
+        (
+            "init_mean",
+            (!inits.is_empty()).then(|| inits.iter().sum::<f64>() / inits.len() as f64),
+        ),
         ("init_p95", at(&inits, 0.95)),
         ("memory", at(&memory, 1.0)),
     ];
-    let row: Vec<Value> =
-        fields.iter().filter_map(|(k, v)| Some(json!({"field": k, "value": (*v)?.to_string()}))).collect();
+    let row: Vec<Value> = fields
+        .iter()
+        .filter_map(|(k, v)| Some(json!({"field": k, "value": (*v)?.to_string()})))
+        .collect();
     let bytes: usize = lines.iter().map(|line| line.len()).sum();
     json!({"status": "Complete", "results": [row], "statistics": {"bytesScanned": bytes}})
 }

@@ -30,11 +30,17 @@ pub struct Content {
 
 impl Content {
     pub fn new(body: impl Into<String>) -> Self {
-        Self { body: body.into(), ..Self::default() }
+        Self {
+            body: body.into(),
+            ..Self::default()
+        }
     }
 
     pub fn in_group(self, group: impl Into<String>) -> Self {
-        Self { group: Some(group.into()), ..self }
+        Self {
+            group: Some(group.into()),
+            ..self
+        }
     }
 
     pub fn with(mut self, name: &str, data_type: &str, value: impl Into<String>) -> Self {
@@ -42,17 +48,30 @@ impl Content {
         if data_type.starts_with("Binary") {
             binary_value = string_value.take();
         }
-        self.attributes.insert(name.into(), Attribute { data_type: data_type.into(), string_value, binary_value });
+        self.attributes.insert(
+            name.into(),
+            Attribute {
+                data_type: data_type.into(),
+                string_value,
+                binary_value,
+            },
+        );
         self
     }
 
     pub(crate) fn size(&self) -> usize {
         let value = |a: &Attribute| match (&a.string_value, &a.binary_value) {
             (Some(text), _) => text.len(),
-            (_, binary) => binary.as_ref().map_or(0, |b| b.trim_end_matches('=').len() * 3 / 4),
+            (_, binary) => binary
+                .as_ref()
+                .map_or(0, |b| b.trim_end_matches('=').len() * 3 / 4),
         };
         self.body.len()
-            + self.attributes.iter().map(|(name, a)| name.len() + a.data_type.len() + value(a)).sum::<usize>()
+            + self
+                .attributes
+                .iter()
+                .map(|(name, a)| name.len() + a.data_type.len() + value(a))
+                .sum::<usize>()
     }
 }
 
@@ -106,7 +125,10 @@ pub struct Queue {
 
 impl Queue {
     pub(crate) fn new(name: &str) -> Self {
-        Self { fifo: name.ends_with(".fifo"), ..Self::default() }
+        Self {
+            fifo: name.ends_with(".fifo"),
+            ..Self::default()
+        }
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &Stored> {
@@ -122,17 +144,28 @@ impl Queue {
     }
 
     pub(crate) fn number(&self, attribute: &str) -> i64 {
-        self.attributes.get(attribute).and_then(|value| value.parse().ok()).unwrap_or(0)
+        self.attributes
+            .get(attribute)
+            .and_then(|value| value.parse().ok())
+            .unwrap_or(0)
     }
 
     /// Visible, in flight and delayed.
     pub(crate) fn counters(&self) -> [usize; 3] {
-        [self.messages.len() - self.hidden.len(), self.in_flight(), self.delayed]
+        [
+            self.messages.len() - self.hidden.len(),
+            self.in_flight(),
+            self.delayed,
+        ]
     }
 
     pub(crate) fn lagging_counters(&mut self, now: i64, lag: i64) -> [usize; 3] {
         self.counter_history.push_back((now, self.counters()));
-        while self.counter_history.get(1).is_some_and(|(at, _)| *at <= now - lag) {
+        while self
+            .counter_history
+            .get(1)
+            .is_some_and(|(at, _)| *at <= now - lag)
+        {
             self.counter_history.pop_front();
         }
         match self.counter_history[0] {
@@ -179,7 +212,10 @@ impl Queue {
         if !self.fifo {
             return;
         }
-        let group = self.groups.entry(message.content.group.clone().unwrap_or_default()).or_default();
+        let group = self
+            .groups
+            .entry(message.content.group.clone().unwrap_or_default())
+            .or_default();
         if let Some(head) = group.members.first() {
             self.ready.remove(head);
         }
@@ -192,7 +228,14 @@ impl Queue {
 
     pub(crate) fn hide(&mut self, seq: u64, until: Option<i64>) {
         if let Some(message) = self.remove(seq) {
-            self.put(seq, Stored { hidden_until: until, delayed: false, ..message });
+            self.put(
+                seq,
+                Stored {
+                    hidden_until: until,
+                    delayed: false,
+                    ..message
+                },
+            );
         }
     }
 
@@ -202,7 +245,11 @@ impl Queue {
             self.hide(seq, None);
         }
         let oldest = now - self.number("MessageRetentionPeriod") * 1000;
-        while let Some((&seq, _)) = self.messages.first_key_value().filter(|(_, m)| m.sent_at < oldest) {
+        while let Some((&seq, _)) = self
+            .messages
+            .first_key_value()
+            .filter(|(_, m)| m.sent_at < oldest)
+        {
             self.remove(seq);
         }
     }
@@ -212,8 +259,19 @@ impl Queue {
         if !self.fifo {
             return self.ready.iter().take(most).copied().collect();
         }
-        let group = |head: &u64| &self.groups[self.messages[head].content.group.as_deref().unwrap_or_default()];
-        self.ready.iter().flat_map(|head| &group(head).members).take(most).copied().collect()
+        let group = |head: &u64| {
+            &self.groups[self.messages[head]
+                .content
+                .group
+                .as_deref()
+                .unwrap_or_default()]
+        };
+        self.ready
+            .iter()
+            .flat_map(|head| &group(head).members)
+            .take(most)
+            .copied()
+            .collect()
     }
 
     pub(crate) fn any_in_flight(&self, pick: usize) -> Option<u64> {

@@ -52,11 +52,20 @@ impl Runtime {
         let time = timestamp(at);
         match self {
             Self::Node => format!("{time}\t{id}\t{level}\t{text}\n"),
-            Self::NodeJson => json!({"timestamp": time, "level": level, "requestId": id, "message": text}).to_string(),
+            Self::NodeJson => {
+                json!({"timestamp": time, "level": level, "requestId": id, "message": text})
+                    .to_string()
+            }
             Self::Python => format!("[{level}]\t{time}\t{id}\t{text}\n"),
             Self::Java => format!("{time} {level} Handler - {text}\n"),
-            Self::Go => format!("{} {level} {text}\n", time[..19].replace('-', "/").replace('T', " ")),
-            Self::DotNet => format!("{time}\t{id}\t{}\t{text}\n", if level == "ERROR" { "fail" } else { "info" }),
+            Self::Go => format!(
+                "{} {level} {text}\n",
+                time[..19].replace('-', "/").replace('T', " ")
+            ),
+            Self::DotNet => format!(
+                "{time}\t{id}\t{}\t{text}\n",
+                if level == "ERROR" { "fail" } else { "info" }
+            ),
         }
     }
 
@@ -73,36 +82,55 @@ impl Runtime {
                 format!("{time}\t{id}\tERROR\tInvoke Error \t{error}\n")
             }
             Self::NodeJson => {
-                let error = json!({"errorType": kind, "errorMessage": message, "stackTrace": stack});
-                json!({"timestamp": time, "level": "ERROR", "requestId": id, "message": error}).to_string()
+                let error =
+                    json!({"errorType": kind, "errorMessage": message, "stackTrace": stack});
+                json!({"timestamp": time, "level": "ERROR", "requestId": id, "message": error})
+                    .to_string()
             }
             Self::Python => format!(
                 "[ERROR] {kind}: {message}\rTraceback (most recent call last):\r\u{a0}\u{a0}File \"/var/task/app.py\", \
                  line 19, in handler\r\u{a0}\u{a0}\u{a0}\u{a0}handle_record(record)\n"
             ),
             Self::Java => {
-                format!("{message}: {kind}\n{kind}: {message}\n\tat example.Handler.handleRequest(Handler.java:34)\n")
+                format!(
+                    "{message}: {kind}\n{kind}: {message}\n\tat example.Handler.handleRequest(Handler.java:34)\n"
+                )
             }
             Self::Go => {
                 let error = json!({"errorMessage": message, "errorType": kind});
-                format!("{} {error}\n", time[..19].replace('-', "/").replace('T', " "))
+                format!(
+                    "{} {error}\n",
+                    time[..19].replace('-', "/").replace('T', " ")
+                )
             }
             Self::DotNet => {
-                format!("{time}\t{id}\tfail\t{kind}: {message}\n   at Example.Function.Handle(SQSEvent input)\n")
+                format!(
+                    "{time}\t{id}\tfail\t{kind}: {message}\n   at Example.Function.Handle(SQSEvent input)\n"
+                )
             }
         }
     }
 
     pub(crate) fn end(self, at: i64, id: &str, report: &Report) -> Vec<String> {
-        let Report { duration, init, memory, used, failure } = *report;
+        let Report {
+            duration,
+            init,
+            memory,
+            used,
+            failure,
+        } = *report;
         if self == Self::NodeJson {
             let mut metrics = json!({"durationMs": duration, "billedDurationMs": duration.ceil(), "memorySizeMB": memory, "maxMemoryUsedMB": used});
             if let Some(init) = init {
                 metrics["initDurationMs"] = json!(init);
             }
             let (status, kind) = failure.unwrap_or(("success", None));
-            let record = json!({"requestId": id, "metrics": metrics, "status": status, "errorType": kind});
-            return vec![json!({"time": timestamp(at), "type": "platform.report", "record": record}).to_string()];
+            let record =
+                json!({"requestId": id, "metrics": metrics, "status": status, "errorType": kind});
+            return vec![
+                json!({"time": timestamp(at), "type": "platform.report", "record": record})
+                    .to_string(),
+            ];
         }
         let mut line = format!(
             "REPORT RequestId: {id}\tDuration: {duration:.2} ms\tBilled Duration: {} ms\tMemory Size: {memory} MB\t\
@@ -111,7 +139,11 @@ impl Runtime {
         );
         line.extend(init.map(|init| format!("Init Duration: {init:.2} ms\t")));
         line.extend(failure.map(|(status, _)| format!("Status: {status}\t")));
-        line.extend(failure.and_then(|(_, kind)| kind).map(|kind| format!("Error Type: {kind}")));
+        line.extend(
+            failure
+                .and_then(|(_, kind)| kind)
+                .map(|kind| format!("Error Type: {kind}")),
+        );
         vec![format!("END RequestId: {id}\n"), line + "\n"]
     }
 }

@@ -3,7 +3,9 @@
 use std::{fmt, time::Duration};
 
 use aws_smithy_runtime_api::client::{
-    http::{HttpClient, HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpConnector},
+    http::{
+        HttpClient, HttpConnector, HttpConnectorFuture, HttpConnectorSettings, SharedHttpConnector,
+    },
     orchestrator::{HttpRequest, HttpResponse},
     result::ConnectorError,
     runtime_components::RuntimeComponents,
@@ -35,12 +37,22 @@ pub(crate) fn refuse(code: &str, message: impl Into<String>) -> Refused {
         _ if code.starts_with("AccessDenied") || code.contains("Token") => 403,
         _ => 400,
     };
-    Refused { status, code: code.into(), message: message.into() }
+    Refused {
+        status,
+        code: code.into(),
+        message: message.into(),
+    }
 }
 
 pub(crate) fn respond(status: u16, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Response {
-    let builder = headers.iter().fold(http::Response::builder().status(status), |b, (k, v)| b.header(*k, *v));
-    builder.body(body.into()).expect("the sandbox's own headers are valid")
+    let builder = headers
+        .iter()
+        .fold(http::Response::builder().status(status), |b, (k, v)| {
+            b.header(*k, *v)
+        });
+    builder
+        .body(body.into())
+        .expect("the sandbox's own headers are valid")
 }
 
 pub(crate) fn json_bytes(body: Vec<u8>) -> Response {
@@ -52,12 +64,20 @@ pub(crate) fn ok(body: Value) -> Answer {
 }
 
 pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Answer<T> {
-    serde_json::from_slice(body).map_err(|error| refuse("SerializationException", error.to_string()))
+    serde_json::from_slice(body)
+        .map_err(|error| refuse("SerializationException", error.to_string()))
 }
 
 /// One page of a list, and the token for the next.
-pub(crate) fn page<T>(mut all: Vec<T>, token: Option<&str>, size: usize) -> (Vec<T>, Option<String>) {
-    let from = token.and_then(|token| token.parse().ok()).unwrap_or(0).min(all.len());
+pub(crate) fn page<T>(
+    mut all: Vec<T>,
+    token: Option<&str>,
+    size: usize,
+) -> (Vec<T>, Option<String>) {
+    let from = token
+        .and_then(|token| token.parse().ok())
+        .unwrap_or(0)
+        .min(all.len());
     let next = (from + size < all.len()).then(|| (from + size).to_string());
     (all.drain(from..).take(size).collect(), next)
 }
@@ -72,11 +92,16 @@ enum Service {
 }
 
 fn identify(parts: &Parts, body: &[u8]) -> (Service, String) {
-    let target = parts.headers.get("x-amz-target").and_then(|value| value.to_str().ok()?.split_once('.'));
+    let target = parts
+        .headers
+        .get("x-amz-target")
+        .and_then(|value| value.to_str().ok()?.split_once('.'));
     match (target, parts.uri.path()) {
         (Some(("AmazonSQS", action)), _) => (Service::Sqs, action.into()),
         (Some((_, action)), _) => (Service::Logs, action.into()),
-        (_, path) if path.starts_with("/service/") => (Service::CloudWatch, crate::world::last_part(path).into()),
+        (_, path) if path.starts_with("/service/") => {
+            (Service::CloudWatch, crate::world::last_part(path).into())
+        }
         (_, "/") => (Service::Sns, sns::field(body, "Action").unwrap_or_default()),
         _ => (Service::Lambda, lambda::action(parts).into()),
     }
@@ -93,26 +118,54 @@ async fn step(sandbox: &Sandbox, delay: Duration) {
 
 async fn handle(sandbox: &Sandbox, parts: &Parts, body: &[u8]) -> Response {
     if let Some(command) = parts.uri.path().strip_prefix("/_sandbox/") {
-        return control::handle(&mut sandbox.world(), command, body).unwrap_or_else(|no| respond(400, &[], no.message));
+        return control::handle(&mut sandbox.world(), command, body)
+            .unwrap_or_else(|no| respond(400, &[], no.message));
     }
     let (service, action) = identify(parts, body);
     let (refusal, loses_answer, there, back) = {
         let world = &mut *sandbox.world();
         *world.calls.entry(action.clone()).or_default() += 1;
-        let signature = parts.headers.get("authorization").and_then(|value| value.to_str().ok());
-        world.signers.extend(signature.and_then(|text| text.split(['=', '/']).nth(1)).map(String::from));
-        let scripted = world.faults.errors.get(&action).or(world.faults.errors.get("*")).cloned();
+        let signature = parts
+            .headers
+            .get("authorization")
+            .and_then(|value| value.to_str().ok());
+        world.signers.extend(
+            signature
+                .and_then(|text| text.split(['=', '/']).nth(1))
+                .map(String::from),
+        );
+        let scripted = world
+            .faults
+            .errors
+            .get(&action)
+            .or(world.faults.errors.get("*"))
+            .cloned();
         let code = scripted
-            .or_else(|| world.chance(world.faults.expired_token).then(|| "ExpiredToken".into()))
-            .or_else(|| world.chance(world.faults.throttle).then(|| "ThrottlingException".into()))
-            .or_else(|| world.chance(world.faults.server_error).then(|| "InternalError".into()));
+            .or_else(|| {
+                world
+                    .chance(world.faults.expired_token)
+                    .then(|| "ExpiredToken".into())
+            })
+            .or_else(|| {
+                world
+                    .chance(world.faults.throttle)
+                    .then(|| "ThrottlingException".into())
+            })
+            .or_else(|| {
+                world
+                    .chance(world.faults.server_error)
+                    .then(|| "InternalError".into())
+            });
         let there = Duration::from_millis(world.faults.latency_ms);
         let back = Duration::from_millis(world.rng.u64(..=world.faults.jitter_ms));
         (code, world.chance(world.faults.lost_answer), there, back)
     };
     step(sandbox, there).await;
     let mut answer = match (refusal, service) {
-        (Some(code), _) => Err(refuse(&code, format!("The sandbox was told to answer {action} with {code}."))),
+        (Some(code), _) => Err(refuse(
+            &code,
+            format!("The sandbox was told to answer {action} with {code}."),
+        )),
         (_, Service::Sqs) => sqs::handle(sandbox, &action, body).await,
         (_, Service::Logs) => logs::handle(&mut sandbox.world(), &action, body),
         (_, Service::Lambda) => lambda::handle(&mut sandbox.world(), &action, parts, body),
@@ -120,7 +173,10 @@ async fn handle(sandbox: &Sandbox, parts: &Parts, body: &[u8]) -> Response {
         (_, Service::Sns) => sns::handle(&sandbox.world(), &action, body),
     };
     if loses_answer {
-        answer = Err(refuse("InternalError", "We encountered an internal error. Please try again."));
+        answer = Err(refuse(
+            "InternalError",
+            "We encountered an internal error. Please try again.",
+        ));
     }
     step(sandbox, back).await;
     answer.unwrap_or_else(|no| match service {
@@ -128,12 +184,22 @@ async fn handle(sandbox: &Sandbox, parts: &Parts, body: &[u8]) -> Response {
         Service::CloudWatch => cloudwatch::error(&no),
         _ => {
             let body = json!({"__type": no.code, "message": no.message}).to_string();
-            respond(no.status, &[("content-type", "application/json"), ("x-amzn-errortype", &no.code)], body)
+            respond(
+                no.status,
+                &[
+                    ("content-type", "application/json"),
+                    ("x-amzn-errortype", &no.code),
+                ],
+                body,
+            )
         }
     })
 }
 
-pub(crate) async fn serve(State(sandbox): State<Sandbox>, request: Request) -> http::Response<Body> {
+pub(crate) async fn serve(
+    State(sandbox): State<Sandbox>,
+    request: Request,
+) -> http::Response<Body> {
     let (parts, body) = request.into_parts();
     let body = to_bytes(body, 16 << 20).await.unwrap_or_default();
     handle(&sandbox, &parts, &body).await.map(Body::from)
@@ -162,7 +228,11 @@ impl HttpConnector for Direct {
 }
 
 impl HttpClient for Direct {
-    fn http_connector(&self, _: &HttpConnectorSettings, _: &RuntimeComponents) -> SharedHttpConnector {
+    fn http_connector(
+        &self,
+        _: &HttpConnectorSettings,
+        _: &RuntimeComponents,
+    ) -> SharedHttpConnector {
         SharedHttpConnector::new(self.clone())
     }
 }

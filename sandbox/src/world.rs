@@ -71,11 +71,17 @@ pub struct World {
 
 impl World {
     pub(crate) fn new(seed: u64) -> Self {
-        Self { rng: fastrand::Rng::with_seed(seed), endpoint: "http://127.0.0.1:9".into(), ..Self::default() }
+        Self {
+            rng: fastrand::Rng::with_seed(seed),
+            endpoint: "http://127.0.0.1:9".into(),
+            ..Self::default()
+        }
     }
 
     pub fn uuid(&mut self) -> String {
-        uuid::Builder::from_random_bytes(self.rng.u128(..).to_le_bytes()).into_uuid().to_string()
+        uuid::Builder::from_random_bytes(self.rng.u128(..).to_le_bytes())
+            .into_uuid()
+            .to_string()
     }
 
     pub(crate) fn note(&mut self, id: &str, what: std::fmt::Arguments) {
@@ -102,7 +108,9 @@ impl World {
             let mut queue = Queue::new(name);
             let fifo = queue.fifo.then_some(("FifoQueue", "true"));
             let all = defaults.iter().chain(&fifo).chain(attributes);
-            queue.attributes = all.map(|(key, value)| (key.to_string(), value.to_string())).collect();
+            queue.attributes = all
+                .map(|(key, value)| (key.to_string(), value.to_string()))
+                .collect();
             queue
         })
     }
@@ -110,14 +118,19 @@ impl World {
     /// A queue and the DLQ that its redrive policy names.
     pub fn create_pair(&mut self, source: &str, dlq: &str, max_receives: u32) -> &mut Queue {
         self.create_queue(dlq, &[("MessageRetentionPeriod", "1209600")]);
-        let policy = json!({"deadLetterTargetArn": queue_arn(dlq), "maxReceiveCount": max_receives}).to_string();
+        let policy =
+            json!({"deadLetterTargetArn": queue_arn(dlq), "maxReceiveCount": max_receives})
+                .to_string();
         self.create_queue(source, &[("RedrivePolicy", &policy)])
     }
 
     /// # Panics
     /// If there is no such queue.
     pub fn queue(&mut self, name: &str) -> &mut Queue {
-        let queue = self.queues.get_mut(name).unwrap_or_else(|| panic!("the sandbox has no queue {name}"));
+        let queue = self
+            .queues
+            .get_mut(name)
+            .unwrap_or_else(|| panic!("the sandbox has no queue {name}"));
         queue.advance(self.now);
         queue
     }
@@ -127,7 +140,13 @@ impl World {
         self.add(queue, content, None, 0)
     }
 
-    pub(crate) fn add(&mut self, name: &str, content: Content, deduplication_id: Option<String>, delay: i64) -> String {
+    pub(crate) fn add(
+        &mut self,
+        name: &str,
+        content: Content,
+        deduplication_id: Option<String>,
+        delay: i64,
+    ) -> String {
         let (id, now, keeps_ledger) = (self.uuid(), self.now, self.keeps_ledger);
         let message = Stored {
             id: id.clone(),
@@ -153,7 +172,13 @@ impl World {
         let receives = self.redrive_policy(source).map_or(1, |(_, most)| most);
         self.bury(
             source,
-            Stored { id: id.clone(), content: Arc::new(content), sent_at, receives, ..Stored::default() },
+            Stored {
+                id: id.clone(),
+                content: Arc::new(content),
+                sent_at,
+                receives,
+                ..Stored::default()
+            },
         );
         id
     }
@@ -169,39 +194,66 @@ impl World {
     }
 
     pub(crate) fn redrive_policy(&self, name: &str) -> Option<(String, u32)> {
-        let policy: Value = serde_json::from_str(self.queues.get(name)?.attributes.get("RedrivePolicy")?).ok()?;
+        let policy: Value =
+            serde_json::from_str(self.queues.get(name)?.attributes.get("RedrivePolicy")?).ok()?;
         let most = &policy["maxReceiveCount"];
-        let most = most.as_u64().or_else(|| most.as_str()?.parse().ok()).unwrap_or(10);
+        let most = most
+            .as_u64()
+            .or_else(|| most.as_str()?.parse().ok())
+            .unwrap_or(10);
         let dlq = last_part(policy["deadLetterTargetArn"].as_str()?);
-        self.queues.contains_key(dlq).then(|| (dlq.to_owned(), most as u32))
+        self.queues
+            .contains_key(dlq)
+            .then(|| (dlq.to_owned(), most as u32))
     }
 
     fn bury(&mut self, source: &str, mut message: Stored) {
-        let (dlq, _) = self.redrive_policy(source).expect("only a queue with a DLQ dead-letters");
+        let (dlq, _) = self
+            .redrive_policy(source)
+            .expect("only a queue with a DLQ dead-letters");
         let now = self.now;
         let dlq = self.queue(&dlq);
         if dlq.fifo {
             message.sent_at = now;
             message.deduplication_id = Some(message.id.clone());
         }
-        dlq.push(Stored { source: Some(queue_arn(source)), hidden_until: None, delayed: false, ..message });
+        dlq.push(Stored {
+            source: Some(queue_arn(source)),
+            hidden_until: None,
+            delayed: false,
+            ..message
+        });
     }
 
     /// Hands out up to `most` messages with their sequence numbers, and dead-letters those out of receives.
     pub fn receive(&mut self, name: &str, most: usize, visibility: i64) -> Vec<(u64, Stored)> {
-        let (now, limit) = (self.now, self.redrive_policy(name).map_or(u32::MAX, |(_, most)| most));
+        let (now, limit) = (
+            self.now,
+            self.redrive_policy(name).map_or(u32::MAX, |(_, most)| most),
+        );
         let mut batch = loop {
             let queue = self.queue(name);
             let batch = queue.next_batch(most);
-            let spent: Vec<u64> = batch.iter().copied().filter(|seq| queue.messages[seq].receives >= limit).collect();
+            let spent: Vec<u64> = batch
+                .iter()
+                .copied()
+                .filter(|seq| queue.messages[seq].receives >= limit)
+                .collect();
             if spent.is_empty() {
                 break batch;
             }
-            for message in spent.into_iter().filter_map(|seq| queue.remove(seq)).collect::<Vec<_>>() {
+            for message in spent
+                .into_iter()
+                .filter_map(|seq| queue.remove(seq))
+                .collect::<Vec<_>>()
+            {
                 self.bury(name, message);
             }
         };
-        if batch.len() < most && !self.queues[name].fifo && self.chance(self.faults.duplicate_delivery) {
+        if batch.len() < most
+            && !self.queues[name].fifo
+            && self.chance(self.faults.duplicate_delivery)
+        {
             batch.extend(self.queues[name].any_in_flight(self.rng.usize(..)));
         }
         let queue = self.queue(name);
@@ -215,15 +267,23 @@ impl World {
             }
         }
         for (_, message) in &received {
-            self.note(&message.id, format_args!("handed out for {visibility} s under handle {}", message.receives));
+            self.note(
+                &message.id,
+                format_args!(
+                    "handed out for {visibility} s under handle {}",
+                    message.receives
+                ),
+            );
         }
-        self.metrics.add("NumberOfMessagesReceived", name, now, received.len() as f64);
+        self.metrics
+            .add("NumberOfMessagesReceived", name, now, received.len() as f64);
         received
     }
 
     pub fn delete(&mut self, name: &str, seq: u64) {
         if self.queue(name).remove(seq).is_some() {
-            self.metrics.add("NumberOfMessagesDeleted", name, self.now, 1.0);
+            self.metrics
+                .add("NumberOfMessagesDeleted", name, self.now, 1.0);
         }
     }
 

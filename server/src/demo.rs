@@ -13,14 +13,25 @@ pub async fn run(listen: Option<SocketAddr>, open: bool, read_only: bool) -> Res
     sandbox.animate();
     let store = tempfile::Builder::new().prefix("nixie-demo-").tempdir();
     let store = store.map_err(|error| {
-        ErrorKind::Store.error(format!("Could not make a temporary directory: {error}."), "Check TMPDIR.")
+        ErrorKind::Store.error(
+            format!("Could not make a temporary directory: {error}."),
+            "Check TMPDIR.",
+        )
     })?;
     let mut config = Config {
         durable_data_dir: true,
         read_only,
-        account: vec![Account { name: "demo-shop".into(), ..Account::default() }],
+        account: vec![Account {
+            name: "demo-shop".into(),
+            ..Account::default()
+        }],
         ..Config::default()
     };
     config.server.listen = listen;
-    web::serve(Engine::open(config, store.path(), Some(sandbox.sdk_config()))?, true, open).await
+    web::serve(
+        Engine::open(config, store.path(), Some(sandbox.sdk_config()))?,
+        true,
+        open,
+    )
+    .await
 }

@@ -8,7 +8,11 @@ use model::{Invocation, Level, LogReport, Outcome, Start, words};
 use crate::{page::Page, ui};
 
 fn row(page: &Page, invocation: &Invocation, open: bool) -> AnyView {
-    let failed = invocation.outcome != Outcome::Ok || invocation.lines.iter().any(|line| line.level == Level::Error);
+    let failed = invocation.outcome != Outcome::Ok
+        || invocation
+            .lines
+            .iter()
+            .any(|line| line.level == Level::Error);
     let lines = ui::logs::lines(&invocation.lines, failed.then_some(page));
     if invocation.request_id.is_empty() {
         return view! { <div class="stretch"><p class="quiet small">{invocation.log_stream.clone()}</p>{lines}</div> }
@@ -27,7 +31,11 @@ fn row(page: &Page, invocation: &Invocation, open: bool) -> AnyView {
         Start::Provisioned => "provisioned".into(),
         start => format!(
             "{} {}",
-            if start == Start::SnapStart { "SnapStart" } else { "cold" },
+            if start == Start::SnapStart {
+                "SnapStart"
+            } else {
+                "cold"
+            },
             invocation.init_ms.map(words::millis).unwrap_or_default()
         ),
     });
@@ -50,9 +58,19 @@ fn row(page: &Page, invocation: &Invocation, open: bool) -> AnyView {
 
 /// `report` is None while the logs are being read.
 pub fn view(page: &Page, report: Option<&LogReport>, tailing: bool) -> AnyView {
-    let levels = [("All", ""), ("Warnings", "warn"), ("Errors", "error"), ("Failed", "failed")];
-    let levels =
-        levels.map(|(label, level)| (label.into(), page.with(&[("level", level)]), page.param("level") == level));
+    let levels = [
+        ("All", ""),
+        ("Warnings", "warn"),
+        ("Errors", "error"),
+        ("Failed", "failed"),
+    ];
+    let levels = levels.map(|(label, level)| {
+        (
+            label.into(),
+            page.with(&[("level", level)]),
+            page.param("level") == level,
+        )
+    });
     let open = tailing || !page.param("q").is_empty();
     let list = match report {
         None => ui::loading("Reading the logs…"),

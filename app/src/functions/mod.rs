@@ -27,9 +27,16 @@ const RANGES: [(&str, i64); 6] = [
 ];
 
 #[server(prefix = "/actions", endpoint = "insights")]
-async fn insights(account: String, name: String, back: String, since: i64) -> Result<String, AppError> {
+async fn insights(
+    account: String,
+    name: String,
+    back: String,
+    since: i64,
+) -> Result<String, AppError> {
     let page = action::page()?;
-    page.engine().run_insights(&page.actor, &address(&account, &name), since).await?;
+    page.engine()
+        .run_insights(&page.actor, &address(&account, &name), since)
+        .await?;
     Ok(page.safe_return(&back))
 }
 
@@ -39,16 +46,30 @@ fn queues(page: &Page, consumer: &ConsumerView) -> AnyView {
 }
 
 pub async fn list_page(page: Page) -> Reply {
-    let (snapshots, filter) = (page.engine().snapshots(&page.actor), page.param("q").to_lowercase());
+    let (snapshots, filter) = (
+        page.engine().snapshots(&page.actor),
+        page.param("q").to_lowercase(),
+    );
     let mut consumers = page.engine().consumers(&page.actor);
     consumers.retain(|consumer| consumer.name.to_lowercase().contains(&filter));
     consumers.sort_by_key(|consumer| {
-        std::cmp::Reverse(consumer.health.map_or(0, |health| (health.errors + health.throttles) as u64))
+        std::cmp::Reverse(
+            consumer
+                .health
+                .map_or(0, |health| (health.errors + health.throttles) as u64),
+        )
     });
-    let reading = snapshots.iter().any(|snapshot| snapshot.wired_at.is_none() && snapshot.problems.is_empty());
+    let reading = snapshots
+        .iter()
+        .any(|snapshot| snapshot.wired_at.is_none() && snapshot.problems.is_empty());
     let row = |consumer: &ConsumerView| {
-        let function = consumer.function.as_ref().filter(|function| !function.arn.is_empty());
-        let trouble = |count: f64, what: &str| (count > 0.0).then(|| ui::tag("bad", words::plural(count as u64, what)));
+        let function = consumer
+            .function
+            .as_ref()
+            .filter(|function| !function.arn.is_empty());
+        let trouble = |count: f64, what: &str| {
+            (count > 0.0).then(|| ui::tag("bad", words::plural(count as u64, what)))
+        };
         view! {
             <tr>
                 <th scope="row"><a href=page.consumer_link(&address(&consumer.account, &consumer.name), &[])>{consumer.name.clone()}</a>{page.account_tag(&consumer.account)}</th>
@@ -75,9 +96,19 @@ pub async fn list_page(page: Page) -> Reply {
 pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
     let (engine, actor) = (page.engine(), &page.actor);
     let consumer = engine
-        .consumer(actor, &page.address(Some(page.param("group")).filter(|group| !group.is_empty()).unwrap_or(&name)))
+        .consumer(
+            actor,
+            &page.address(
+                Some(page.param("group"))
+                    .filter(|group| !group.is_empty())
+                    .unwrap_or(&name),
+            ),
+        )
         .await?;
-    let (at, since) = (address(&consumer.account, &consumer.name), ui::ranges(&page, &RANGES, 3600).0);
+    let (at, since) = (
+        address(&consumer.account, &consumer.name),
+        ui::ranges(&page, &RANGES, 3600).0,
+    );
     let query = LogQuery {
         since,
         until: None,
@@ -87,11 +118,22 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
         limit: 50,
     };
     let history = async {
-        if consumer.function.is_some() { engine.function_history(actor, &at, since).await.ok() } else { None }
+        if consumer.function.is_some() {
+            engine.function_history(actor, &at, since).await.ok()
+        } else {
+            None
+        }
     };
-    let (report, history) = tokio::join!(engine.log_report(actor, &at, query, Duration::from_millis(700)), history);
+    let (report, history) = tokio::join!(
+        engine.log_report(actor, &at, query, Duration::from_millis(700)),
+        history
+    );
     let last_insights = engine.last_insights(actor, &at).await.ok().flatten();
-    let refresh = if matches!(report, Ok(None)) || since == 300 { Refresh::Busy } else { Refresh::Never };
+    let refresh = if matches!(report, Ok(None)) || since == 300 {
+        Refresh::Busy
+    } else {
+        Refresh::Never
+    };
     Ok(page.render(&at.name, refresh, || {
         let function = consumer.function.as_ref().filter(|function| !function.arn.is_empty());
         let settings = function.map(|function| format!("{}, {} MB, times out after {}", function.runtime.as_deref().unwrap_or("container image"), function.memory_mb, words::span(function.timeout)));

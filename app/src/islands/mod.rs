@@ -17,10 +17,18 @@ fn find(selector: &str) -> Option<Element> {
 
 fn find_all(within: &Element, selector: &str) -> Vec<Element> {
     let found = within.query_selector_all(selector).ok();
-    found.iter().flat_map(|list| (0..list.length()).filter_map(|at| list.get(at)?.dyn_into().ok())).collect()
+    found
+        .iter()
+        .flat_map(|list| (0..list.length()).filter_map(|at| list.get(at)?.dyn_into().ok()))
+        .collect()
 }
 
 /// The event's target, or its nearest ancestor, that matches.
 fn target(event: &Event, selector: &str) -> Option<Element> {
-    event.target()?.dyn_into::<Element>().ok()?.closest(selector).ok()?
+    event
+        .target()?
+        .dyn_into::<Element>()
+        .ok()?
+        .closest(selector)
+        .ok()?
 }

@@ -6,7 +6,9 @@ use web_sys::Element;
 
 use super::{find, find_all};
 
-const MONTHS: [&str; 12] = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const MONTHS: [&str; 12] = [
+    "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
+];
 
 fn wants_utc() -> bool {
     window()
@@ -19,7 +21,11 @@ fn wants_utc() -> bool {
 
 /// How far the chosen zone is ahead of UTC at that time, in minutes.
 fn offset(at: &Date) -> i32 {
-    if wants_utc() { 0 } else { -at.get_timezone_offset() as i32 }
+    if wants_utc() {
+        0
+    } else {
+        -at.get_timezone_offset() as i32
+    }
 }
 
 pub fn localise(within: &Element) {
@@ -28,12 +34,24 @@ pub fn localise(within: &Element) {
         let at = Date::new(&(at.get_time() + f64::from(offset(&at)) * 60_000.0).into());
         let parts = time.get_attribute("data-parts").unwrap_or_default();
         let day = if parts.contains('d') {
-            format!("{} {} ", MONTHS[at.get_utc_month() as usize % 12], at.get_utc_date())
+            format!(
+                "{} {} ",
+                MONTHS[at.get_utc_month() as usize % 12],
+                at.get_utc_date()
+            )
         } else {
             String::new()
         };
-        let seconds = if parts.contains('s') { format!(":{:02}", at.get_utc_seconds()) } else { String::new() };
-        time.set_text_content(Some(&format!("{day}{:02}:{:02}{seconds}", at.get_utc_hours(), at.get_utc_minutes())));
+        let seconds = if parts.contains('s') {
+            format!(":{:02}", at.get_utc_seconds())
+        } else {
+            String::new()
+        };
+        time.set_text_content(Some(&format!(
+            "{day}{:02}:{:02}{seconds}",
+            at.get_utc_hours(),
+            at.get_utc_minutes()
+        )));
     }
 }
 
@@ -42,8 +60,12 @@ pub fn Zone() -> impl IntoView {
     let label = RwSignal::new("UTC".to_owned());
     let apply = move || {
         let minutes = offset(&Date::new_0());
-        let local =
-            format!("Local {}{}:{:02}", if minutes < 0 { '−' } else { '+' }, minutes.abs() / 60, minutes.abs() % 60);
+        let local = format!(
+            "Local {}{}:{:02}",
+            if minutes < 0 { '−' } else { '+' },
+            minutes.abs() / 60,
+            minutes.abs() % 60
+        );
         label.set(if wants_utc() { "UTC".into() } else { local });
         find("body").iter().for_each(localise);
     };

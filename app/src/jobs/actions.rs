@@ -45,8 +45,11 @@ impl Choice {
         match scope {
             "ticked" => request.selection = Some(Selection::Ids(self.ids)),
             "all" => {
-                request.selection =
-                    Some(if self.q.trim().is_empty() { Selection::All } else { Selection::Where(self.q) })
+                request.selection = Some(if self.q.trim().is_empty() {
+                    Selection::All
+                } else {
+                    Selection::Where(self.q)
+                })
             }
             "pause" => request.trigger = Some(TriggerChange::Pause),
             "resume" => request.trigger = Some(TriggerChange::Resume),
@@ -54,11 +57,21 @@ impl Choice {
             _ => {}
         }
         if kind == Kind::Copy || revises {
-            request.to = optional(if scope == "ticked" { &self.to_ticked } else { &self.to_all }, "a queue")?;
+            request.to = optional(
+                if scope == "ticked" {
+                    &self.to_ticked
+                } else {
+                    &self.to_all
+                },
+                "a queue",
+            )?;
         }
         if let Some(path) = optional(&self.path, "a path")? {
             request.edits.push(if self.remove.is_empty() {
-                Edit::Set { path, value: self.value }
+                Edit::Set {
+                    path,
+                    value: self.value,
+                }
             } else {
                 Edit::Remove(path)
             });
@@ -80,7 +93,12 @@ async fn preview(#[server(flatten)] choice: Choice) -> Result<String, AppError> 
         "" => None,
         id => Some(page.engine().job(&page.actor, id.parse()?).await?.request),
     };
-    Ok(page.job_link(page.engine().preview(&page.actor, choice.apply(earlier)?).await?.id))
+    Ok(page.job_link(
+        page.engine()
+            .preview(&page.actor, choice.apply(earlier)?)
+            .await?
+            .id,
+    ))
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -106,13 +124,23 @@ async fn confirm(#[server(flatten)] form: Consent) -> Result<String, AppError> {
         reason: Some(form.reason),
         typed_name: Some(form.typed_name),
     };
-    Ok(page.job_link(page.engine().confirm(&page.actor, form.job.parse()?, confirmation).await?.id))
+    Ok(page.job_link(
+        page.engine()
+            .confirm(&page.actor, form.job.parse()?, confirmation)
+            .await?
+            .id,
+    ))
 }
 
 #[server(prefix = "/actions", endpoint = "resume")]
 async fn resume(job: String) -> Result<String, AppError> {
     let page = action::page()?;
-    Ok(page.job_link(page.engine().resume(&page.actor, job.parse()?, Confirmation::default()).await?.id))
+    Ok(page.job_link(
+        page.engine()
+            .resume(&page.actor, job.parse()?, Confirmation::default())
+            .await?
+            .id,
+    ))
 }
 
 #[server(prefix = "/actions", endpoint = "cancel")]
@@ -125,6 +153,13 @@ async fn cancel(job: String) -> Result<String, AppError> {
 async fn set_rate(job: String, rate: String) -> Result<String, AppError> {
     let page = action::page()?;
     Ok(page.job_link(
-        page.engine().set_rate(&page.actor, job.parse()?, rate.parse().map_err(invalid::<String>)?).await?.id,
+        page.engine()
+            .set_rate(
+                &page.actor,
+                job.parse()?,
+                rate.parse().map_err(invalid::<String>)?,
+            )
+            .await?
+            .id,
     ))
 }

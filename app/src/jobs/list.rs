@@ -13,7 +13,8 @@ use crate::{
 fn heading(page: &Page) -> AnyView {
     let tabs = [("Jobs", "/jobs"), ("Audit trail", "/audit")]
         .map(|(label, path)| (label.into(), page.link(path, &[]), page.path() == path));
-    view! { <h1>"Who did what"</h1>{ui::tabs("tabs", "Jobs and the audit trail", tabs.into())} }.into_any()
+    view! { <h1>"Who did what"</h1>{ui::tabs("tabs", "Jobs and the audit trail", tabs.into())} }
+        .into_any()
 }
 
 fn queue(page: &Page, account: &str, name: &str) -> Option<AnyView> {
@@ -25,7 +26,10 @@ fn queue(page: &Page, account: &str, name: &str) -> Option<AnyView> {
 }
 
 pub async fn page(page: Page) -> Reply {
-    let jobs = page.engine().jobs(&page.actor, page.offset(PAGE_SIZE), PAGE_SIZE).await?;
+    let jobs = page
+        .engine()
+        .jobs(&page.actor, page.offset(PAGE_SIZE), PAGE_SIZE)
+        .await?;
     let row = |job: &Job| {
         let count = |n: u64| view! { <td class=if n == 0 { "n zero" } else { "n" }>{job.kind.has_items().then(|| words::count(n))}</td> };
         view! {
@@ -58,7 +62,15 @@ pub async fn page(page: Page) -> Reply {
 }
 
 pub async fn audit_page(page: Page) -> Reply {
-    let entries = page.engine().audit_trail(&page.actor, page.param("q"), page.offset(PAGE_SIZE), PAGE_SIZE).await?;
+    let entries = page
+        .engine()
+        .audit_trail(
+            &page.actor,
+            page.param("q"),
+            page.offset(PAGE_SIZE),
+            PAGE_SIZE,
+        )
+        .await?;
     let row = |entry: &AuditEntry| {
         view! {
             <tr>

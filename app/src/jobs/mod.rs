@@ -20,24 +20,46 @@ pub fn state(job: &Job) -> AnyView {
     let whole = job.counts.failed + job.counts.not_found == 0 && job.complete;
     match job.state {
         JobState::Preview => ui::tag("", "Preview"),
-        JobState::Running => ui::tag("info", if job.cancelling { "Stopping" } else { "Running" }),
+        JobState::Running => ui::tag(
+            "info",
+            if job.cancelling {
+                "Stopping"
+            } else {
+                "Running"
+            },
+        ),
         JobState::Trying => ui::tag("info", "Trying a sample"),
         JobState::Paused => ui::tag("warn", "Paused"),
         JobState::Interrupted => ui::tag("warn", "Interrupted"),
         JobState::Cancelled => ui::tag("", "Cancelled"),
         JobState::Failed => ui::tag("bad", "Failed"),
         JobState::Finished if whole => ui::tag("good", "Done"),
-        JobState::Finished => ui::tag("warn", if job.counts.done == 0 { "None done" } else { "Done in part" }),
+        JobState::Finished => ui::tag(
+            "warn",
+            if job.counts.done == 0 {
+                "None done"
+            } else {
+                "Done in part"
+            },
+        ),
     }
 }
 
 /// For the first few of these that are open.
 pub fn banners(page: &Page, jobs: &[Job]) -> Vec<AnyView> {
-    jobs.iter().filter(|job| job.is_open()).take(3).map(|job| banner(page, job)).collect()
+    jobs.iter()
+        .filter(|job| job.is_open())
+        .take(3)
+        .map(|job| banner(page, job))
+        .collect()
 }
 
 fn banner(page: &Page, job: &Job) -> AnyView {
-    let tone = if matches!(job.state, JobState::Paused | JobState::Interrupted) { "warn" } else { "info" };
+    let tone = if matches!(job.state, JobState::Paused | JobState::Interrupted) {
+        "warn"
+    } else {
+        "info"
+    };
     let text = format!("{}, by {}", job.title(), job.author);
     ui::notice(
         tone,
@@ -60,11 +82,18 @@ fn item_row(page: &Page, job: &Job, item: &Item) -> AnyView {
     let place = match (item.state, job.kind) {
         (ItemState::Done, Kind::Redrive | Kind::Delete) => Some("archive"),
         (ItemState::Done, Kind::Take) => Some("custody"),
-        (ItemState::Waiting | ItemState::Failed, _) if job.kind.selects() => Some(job.request.from.into()),
+        (ItemState::Waiting | ItemState::Failed, _) if job.kind.selects() => {
+            Some(job.request.from.into())
+        }
         _ => None,
     };
-    let link =
-        |place: &str, id: &str| page.queue_link(&job.address(), "", &[("in", place), ("q", &format!("id:{id}"))]);
+    let link = |place: &str, id: &str| {
+        page.queue_link(
+            &job.address(),
+            "",
+            &[("in", place), ("q", &format!("id:{id}"))],
+        )
+    };
     let fate = item.fate.map(|fate| match fate {
         Fate::Processed => ui::tag("good", "Processed"),
         Fate::CameBack => {
@@ -87,11 +116,18 @@ fn item_row(page: &Page, job: &Job, item: &Item) -> AnyView {
 
 /// Did it work?
 fn outcome(job: &Job) -> Option<AnyView> {
-    let (counts, until) = (job.counts, job.follow_until.filter(|_| job.counts.done > 0)?);
-    let unknown = counts.done.saturating_sub(counts.processed + counts.came_back);
+    let (counts, until) = (
+        job.counts,
+        job.follow_until.filter(|_| job.counts.done > 0)?,
+    );
+    let unknown = counts
+        .done
+        .saturating_sub(counts.processed + counts.came_back);
     let wait = match unknown {
         0 => String::new(),
-        _ if until > engine::now() => format!("a failure would be back within {}", ui::until(until)),
+        _ if until > engine::now() => {
+            format!("a failure would be back within {}", ui::until(until))
+        }
         _ => "not seen in the logs, nor back in the DLQ".into(),
     };
     Some(
@@ -112,7 +148,12 @@ fn outcome(job: &Job) -> Option<AnyView> {
 fn controls(page: &Page, job: &Job) -> AnyView {
     let id = job.id.to_string();
     let button = |action: &str, class: &'static str, label: String| {
-        page.form(action, "", &[("job", &id)], view! { <button class=class>{label}</button> })
+        page.form(
+            action,
+            "",
+            &[("job", &id)],
+            view! { <button class=class>{label}</button> },
+        )
     };
     let rest = if job.preview.drains {
         "the rest".into()
@@ -122,15 +163,30 @@ fn controls(page: &Page, job: &Job) -> AnyView {
     let resume = match job.state {
         JobState::Trying => button(
             "resume",
-            if job.counts.processed == job.counts.done { "primary" } else { "" },
+            if job.counts.processed == job.counts.done {
+                "primary"
+            } else {
+                ""
+            },
             format!("Continue with {rest}"),
         ),
         JobState::Paused => button("resume", "", "Continue anyway".into()),
-        JobState::Cancelled if job.counts.came_back > 0 => button("resume", "", format!("Continue anyway with {rest}")),
-        JobState::Cancelled if job.has_sent_sample() => button("resume", "", format!("Continue with {rest}")),
-        JobState::Finished if job.preview.unrouted > 0 && job.preview.unrouted == job.counts.failed => {
+        JobState::Cancelled if job.counts.came_back > 0 => {
+            button("resume", "", format!("Continue anyway with {rest}"))
+        }
+        JobState::Cancelled if job.has_sent_sample() => {
+            button("resume", "", format!("Continue with {rest}"))
+        }
+        JobState::Finished
+            if job.preview.unrouted > 0 && job.preview.unrouted == job.counts.failed =>
+        {
             let fields = [("job", &*id), ("act", job.kind.into())];
-            page.form("preview", "", &fields, view! { <button>"Name a destination for the rest…"</button> })
+            page.form(
+                "preview",
+                "",
+                &fields,
+                view! { <button>"Name a destination for the rest…"</button> },
+            )
         }
         JobState::Finished => button("resume", "", "Try the rest again".into()),
         _ => button("resume", "primary", "Resume".into()),
@@ -154,14 +210,27 @@ pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
     if job.state == JobState::Preview {
         return preview::page(&page, &job).await;
     }
-    let (troubled, counts, at) = (!page.param("troubled").is_empty(), job.counts, job.address());
+    let (troubled, counts, at) = (
+        !page.param("troubled").is_empty(),
+        job.counts,
+        job.address(),
+    );
     let lists = job.kind.has_items() && page.may(Role::Reader, &at);
     let items = if lists {
-        page.engine().job_items(&page.actor, job.id, troubled, page.offset(PAGE_SIZE), PAGE_SIZE).await?
+        page.engine()
+            .job_items(
+                &page.actor,
+                job.id,
+                troubled,
+                page.offset(PAGE_SIZE),
+                PAGE_SIZE,
+            )
+            .await?
     } else {
         Vec::new()
     };
-    let waiting = job.state == JobState::Running || (job.state == JobState::Trying && job.status.is_none());
+    let waiting =
+        job.state == JobState::Running || (job.state == JobState::Trying && job.status.is_none());
     Ok(page.render(&format!("Job {}", job.id), Refresh::busy_if(waiting), || {
         let tabs = [("Every message", ""), ("Those that need a look", "1")].map(|(label, value)| (label.into(), page.with(&[("troubled", value), ("page", "")]), troubled != value.is_empty()));
         let time_left = job.rate.0.filter(|_| job.state == JobState::Running && counts.remaining > 0).map(|rate| format!("; about {} to go", words::span(counts.remaining.div_ceil(rate.get().into()) as i64)));

@@ -50,9 +50,14 @@ fn revision(page: &Page, job: &Job) -> AnyView {
 fn consent(page: &Page, job: &Job) -> AnyView {
     let (count, sample) = (job.preview.count, job.preview.sample);
     let rate = |rate: &'static str| {
-        let label = rate.parse::<u64>().map_or("As fast as possible".into(), |rate| {
-            format!("{rate} a second: about {}", words::span(count.div_ceil(rate) as i64))
-        });
+        let label = rate
+            .parse::<u64>()
+            .map_or("As fast as possible".into(), |rate| {
+                format!(
+                    "{rate} a second: about {}",
+                    words::span(count.div_ceil(rate) as i64)
+                )
+            });
         view! { <option value=rate selected=job.rate.to_string() == rate>{label}</option> }
     };
     let fields = view! {
@@ -69,13 +74,22 @@ fn consent(page: &Page, job: &Job) -> AnyView {
             <a href=page.queue_link(&job.address(), "", &[("in", if job.kind.selects() { job.request.from.into() } else { "" })])>"Cancel"</a>
         </div>
     };
-    page.form("confirm", "panel stack", &[("job", &job.id.to_string())], fields)
+    page.form(
+        "confirm",
+        "panel stack",
+        &[("job", &job.id.to_string())],
+        fields,
+    )
 }
 
 pub async fn page(page: &Page, job: &Job) -> Reply {
     let (preview, at) = (&job.preview, job.address());
     let (reads, operates) = (page.may(Role::Reader, &at), page.may(Role::Operator, &at));
-    let diffs = if reads { page.engine().diffs(&page.actor, job).await? } else { Vec::new() };
+    let diffs = if reads {
+        page.engine().diffs(&page.actor, job).await?
+    } else {
+        Vec::new()
+    };
     let account = page.engine().account_label(&job.account);
     Ok(page.render("Preview", Refresh::Never, || {
         let route = |route: &Route| {

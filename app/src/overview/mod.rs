@@ -28,21 +28,45 @@ fn at((snapshot, view): Row) -> Address {
 
 /// Each word must be in the name, or be a tag as `key=value`.
 fn passes(filter: &str, (snapshot, view): Row) -> bool {
-    filter.split_whitespace().all(|word| match word.split_once('=') {
-        Some((key, value)) => {
-            view.queue.tags.iter().any(|(k, v)| k.to_lowercase() == key && v.to_lowercase().starts_with(value))
-        }
-        None => view.queue.name.to_lowercase().contains(word) || snapshot.account.name.to_lowercase() == word,
-    })
+    filter
+        .split_whitespace()
+        .all(|word| match word.split_once('=') {
+            Some((key, value)) => view
+                .queue
+                .tags
+                .iter()
+                .any(|(k, v)| k.to_lowercase() == key && v.to_lowercase().starts_with(value)),
+            None => {
+                view.queue.name.to_lowercase().contains(word)
+                    || snapshot.account.name.to_lowercase() == word
+            }
+        })
 }
 
 pub fn expiry(view: &QueueView) -> Option<String> {
-    view.expiry.map(|(at, exact)| format!("first expires {} {}", if exact { "in" } else { "within" }, ui::until(at)))
+    view.expiry.map(|(at, exact)| {
+        format!(
+            "first expires {} {}",
+            if exact { "in" } else { "within" },
+            ui::until(at)
+        )
+    })
 }
 
 fn unread((snapshot, view): Row) -> Option<AnyView> {
-    let problem = view.queue.problem.as_ref().or(snapshot.problems.get(&Panel::Queues))?;
-    Some(ui::tag("bad", if problem.kind == ErrorKind::NotFound { "deleted" } else { "could not read" }))
+    let problem = view
+        .queue
+        .problem
+        .as_ref()
+        .or(snapshot.problems.get(&Panel::Queues))?;
+    Some(ui::tag(
+        "bad",
+        if problem.kind == ErrorKind::NotFound {
+            "deleted"
+        } else {
+            "could not read"
+        },
+    ))
 }
 
 fn card(page: &Page, row: Row) -> AnyView {
@@ -58,12 +82,19 @@ fn card(page: &Page, row: Row) -> AnyView {
         && queue.redrive_policy.is_none()
         && view.links.triggers.is_empty();
     let notes = [
-        view.mostly.as_ref().map(|(error, count)| format!("mostly {error} ({})", words::count(count))),
-        queue.last_grew_at().filter(|_| view.is_dlq()).map(|at| format!("last grew {}", ui::ago(at))),
+        view.mostly
+            .as_ref()
+            .map(|(error, count)| format!("mostly {error} ({})", words::count(count))),
+        queue
+            .last_grew_at()
+            .filter(|_| view.is_dlq())
+            .map(|at| format!("last grew {}", ui::ago(at))),
         expiry(view).filter(|_| {
             view.is_dlq()
                 && view.verdict.is_none()
-                && view.expiry.is_some_and(|(at, _)| (at - engine::now()).num_days() < 7)
+                && view
+                    .expiry
+                    .is_some_and(|(at, _)| (at - engine::now()).num_days() < 7)
         }),
         (view.in_custody > 0).then(|| format!("{} in custody", words::count(view.in_custody))),
     ];
@@ -106,8 +137,19 @@ fn table_row(page: &Page, row: Row) -> AnyView {
         .chain(view.links.worker_logs.iter().map(String::as_str));
     let tags = [
         page.account_tag(account),
-        view.links.dlq_basis.map(|basis| ui::tag("", if basis == DlqBasis::Name { "DLQ, by its name" } else { "DLQ" })),
-        view.acknowledged.as_ref().map(|_| ui::tag("", "acknowledged")),
+        view.links.dlq_basis.map(|basis| {
+            ui::tag(
+                "",
+                if basis == DlqBasis::Name {
+                    "DLQ, by its name"
+                } else {
+                    "DLQ"
+                },
+            )
+        }),
+        view.acknowledged
+            .as_ref()
+            .map(|_| ui::tag("", "acknowledged")),
         unread(row),
     ];
     view! {
@@ -125,14 +167,29 @@ fn table_row(page: &Page, row: Row) -> AnyView {
 
 fn problems(page: &Page, accounts: &[AccountView]) -> Vec<AnyView> {
     let of_account = |AccountView { snapshot, .. }: &AccountView| {
-        let place = if page.has_many_accounts() { format!(" in {}", snapshot.account.name) } else { String::new() };
-        let stale = snapshot.listed_at.map(|at| format!(" What is shown is from {}.", ui::ago(at))).unwrap_or_default();
+        let place = if page.has_many_accounts() {
+            format!(" in {}", snapshot.account.name)
+        } else {
+            String::new()
+        };
+        let stale = snapshot
+            .listed_at
+            .map(|at| format!(" What is shown is from {}.", ui::ago(at)))
+            .unwrap_or_default();
         let dark = |(panel, error): (&Panel, &model::Error)| view! { <li>{format!("No {panel}{place}. {error}")}</li> };
         match snapshot.problems.get(&Panel::Queues) {
-            Some(error) => Some(ui::problem(format!("Could not read the queues{place}.{stale}"), error)),
+            Some(error) => Some(ui::problem(
+                format!("Could not read the queues{place}.{stale}"),
+                error,
+            )),
             None if snapshot.problems.is_empty() => None,
             None => {
-                let names = snapshot.problems.keys().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+                let names = snapshot
+                    .problems
+                    .keys()
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join(", ");
                 Some(ui::notice(
                     "",
                     view! { <details><summary>{format!("Could not read{place}: {names}")}</summary><ul>{snapshot.problems.iter().map(dark).collect_view()}</ul></details> },
@@ -144,27 +201,54 @@ fn problems(page: &Page, accounts: &[AccountView]) -> Vec<AnyView> {
 }
 
 pub async fn page(page: Page) -> Reply {
-    let (accounts, filter) = (page.engine().overview(&page.actor).await?, page.param("q").to_lowercase());
+    let (accounts, filter) = (
+        page.engine().overview(&page.actor).await?,
+        page.param("q").to_lowercase(),
+    );
     let jobs = page.engine().jobs(&page.actor, 0, RECENT_JOBS).await?;
-    let all: Vec<Row> =
-        accounts.iter().flat_map(|account| account.queues.iter().map(|view| (&*account.snapshot, view))).collect();
-    let rows: Vec<Row> = all.iter().copied().filter(|row| passes(&filter, *row)).collect();
-    let mut urgent: Vec<Row> = rows.iter().copied().filter(|(_, view)| view.needs_attention()).collect();
+    let all: Vec<Row> = accounts
+        .iter()
+        .flat_map(|account| account.queues.iter().map(|view| (&*account.snapshot, view)))
+        .collect();
+    let rows: Vec<Row> = all
+        .iter()
+        .copied()
+        .filter(|row| passes(&filter, *row))
+        .collect();
+    let mut urgent: Vec<Row> = rows
+        .iter()
+        .copied()
+        .filter(|(_, view)| view.needs_attention())
+        .collect();
     urgent.sort_by_key(|(_, view)| std::cmp::Reverse(view.urgency()));
-    let shown: Vec<Row> = rows.iter().copied().skip(page.offset(PAGE_SIZE)).take(PAGE_SIZE).collect();
+    let shown: Vec<Row> = rows
+        .iter()
+        .copied()
+        .skip(page.offset(PAGE_SIZE))
+        .take(PAGE_SIZE)
+        .collect();
     for AccountView { snapshot, .. } in &accounts {
         let on_screen = urgent
             .iter()
             .take(MOST_CARDS)
             .chain(shown.iter().take(ON_SCREEN))
             .filter(|(of, _)| of.account.name == snapshot.account.name);
-        page.engine().mark_viewed(&snapshot.account.name, on_screen.map(|(_, view)| &*view.queue.name));
+        page.engine().mark_viewed(
+            &snapshot.account.name,
+            on_screen.map(|(_, view)| &*view.queue.name),
+        );
     }
-    let failed = accounts.iter().any(|account| account.snapshot.problems.contains_key(&Panel::Queues))
+    let failed = accounts
+        .iter()
+        .any(|account| account.snapshot.problems.contains_key(&Panel::Queues))
         || all.iter().any(|(_, view)| view.queue.problem.is_some());
-    let listing =
-        accounts.iter().any(|account| account.snapshot.listed_at.is_none() && account.snapshot.problems.is_empty());
-    let reading = listing || all.iter().any(|(_, view)| view.queue.read_at.is_none() && view.queue.problem.is_none());
+    let listing = accounts.iter().any(|account| {
+        account.snapshot.listed_at.is_none() && account.snapshot.problems.is_empty()
+    });
+    let reading = listing
+        || all
+            .iter()
+            .any(|(_, view)| view.queue.read_at.is_none() && view.queue.problem.is_none());
     Ok(page.render("Overview", Refresh::busy_if(reading), || {
         let attention = match () {
             _ if !urgent.is_empty() => view! {

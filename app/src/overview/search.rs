@@ -16,8 +16,13 @@ const MOST_NAMES: usize = 12;
 
 /// Each is a kind, a name and a link.
 async fn places(page: &Page, queues: &[Address], text: &str) -> Vec<(String, String, String)> {
-    let kind =
-        |kind: &str, account: &str| if page.has_many_accounts() { format!("{kind} in {account}") } else { kind.into() };
+    let kind = |kind: &str, account: &str| {
+        if page.has_many_accounts() {
+            format!("{kind} in {account}")
+        } else {
+            kind.into()
+        }
+    };
     let (wanted, mut found) = (text.to_lowercase(), Vec::new());
     found.extend(queues.iter().map(|queue| {
         (
@@ -27,7 +32,11 @@ async fn places(page: &Page, queues: &[Address], text: &str) -> Vec<(String, Str
         )
     }));
     found.extend(page.engine().consumers(&page.actor).into_iter().map(|c| {
-        (kind("Function", &c.account), c.name.clone(), page.consumer_link(&address(&c.account, &c.name), &[]))
+        (
+            kind("Function", &c.account),
+            c.name.clone(),
+            page.consumer_link(&address(&c.account, &c.name), &[]),
+        )
     }));
     found.retain(|(_, name, _)| name.to_lowercase().contains(&wanted));
     if let Some(Ok(id)) = wanted.strip_prefix("job").map(str::parse)
@@ -43,7 +52,18 @@ fn matches(page: &Page, at: &Address, place: Place, listing: &Listing, text: &st
         page.queue_link(
             at,
             "",
-            &[("in", if place == Place::Queue { "" } else { place.into() }), ("q", text), ("m", id)],
+            &[
+                (
+                    "in",
+                    if place == Place::Queue {
+                        ""
+                    } else {
+                        place.into()
+                    },
+                ),
+                ("q", text),
+                ("m", id),
+            ],
         )
     };
     let row = |line: &model::Line| {
@@ -63,26 +83,48 @@ pub async fn page(page: Page) -> Reply {
     let accounts = engine.overview(&page.actor).await?;
     let queues: Vec<_> = accounts
         .iter()
-        .flat_map(|account| account.queues.iter().map(|view| address(&account.snapshot.account.name, &view.queue.name)))
+        .flat_map(|account| {
+            account
+                .queues
+                .iter()
+                .map(|view| address(&account.snapshot.account.name, &view.queue.name))
+        })
         .collect();
     let named = places(&page, &queues, text).await;
     let exact: Vec<_> = named
         .iter()
-        .filter(|(kind, name, _)| name.eq_ignore_ascii_case(text) || *kind == "Job" || named.len() == 1)
+        .filter(|(kind, name, _)| {
+            name.eq_ignore_ascii_case(text) || *kind == "Job" || named.len() == 1
+        })
         .collect();
     if let ([(.., link)], "1") = (&exact[..], page.param("go")) {
         return Ok(Redirect::to(link).into_response());
     }
-    let (mut found, mut unread, mut scanning, mut searched, mut mistake) = (Vec::new(), Vec::new(), false, 0, None);
-    for engine::Spot { at, place, depth, scanning: is_scanning } in
-        engine.places_to_search(&page.actor, &accounts).await?
+    let (mut found, mut unread, mut scanning, mut searched, mut mistake) =
+        (Vec::new(), Vec::new(), false, 0, None);
+    for engine::Spot {
+        at,
+        place,
+        depth,
+        scanning: is_scanning,
+    } in engine.places_to_search(&page.actor, &accounts).await?
     {
         if !text.is_empty() && page.may(Role::Reader, &at) {
-            let query = ListQuery { search: text.into(), limit: 5, ..ListQuery::default() };
-            match engine.listing(&page.actor, &at, place, query, Duration::ZERO).await {
+            let query = ListQuery {
+                search: text.into(),
+                limit: 5,
+                ..ListQuery::default()
+            };
+            match engine
+                .listing(&page.actor, &at, place, query, Duration::ZERO)
+                .await
+            {
                 Ok(listing) => {
                     let coverage = listing.as_ref().and_then(|listing| {
-                        listing.coverage.as_ref().map(|coverage| coverage.complete && listing.total >= depth)
+                        listing
+                            .coverage
+                            .as_ref()
+                            .map(|coverage| coverage.complete && listing.total >= depth)
                     });
                     if place == Place::Queue && coverage != Some(true) {
                         scanning |= is_scanning;
@@ -90,17 +132,36 @@ pub async fn page(page: Page) -> Reply {
                     }
                     searched += usize::from(place == Place::Queue && listing.is_some());
                     found.extend(
-                        listing.filter(|listing| listing.matching > 0).map(|listing| (at.clone(), place, listing)),
+                        listing
+                            .filter(|listing| listing.matching > 0)
+                            .map(|listing| (at.clone(), place, listing)),
                     );
                 }
                 Err(error) => mistake = Some(error),
             }
         }
     }
-    if let ([(at, Place::Queue, Listing { matching: 1, lines, .. })], "1", true) =
-        (&found[..], page.param("go"), named.is_empty() && text.len() == 36)
-    {
-        return Ok(Redirect::to(&page.queue_link(at, "", &[("q", text), ("m", &lines[0].id)])).into_response());
+    if let (
+        [
+            (
+                at,
+                Place::Queue,
+                Listing {
+                    matching: 1, lines, ..
+                },
+            ),
+        ],
+        "1",
+        true,
+    ) = (
+        &found[..],
+        page.param("go"),
+        named.is_empty() && text.len() == 36,
+    ) {
+        return Ok(
+            Redirect::to(&page.queue_link(at, "", &[("q", text), ("m", &lines[0].id)]))
+                .into_response(),
+        );
     }
     Ok(page.render("Search", if scanning { Refresh::Busy } else { Refresh::Never }, || {
         let name = |(kind, name, link): &(String, String, String)| view! { <li><a href=link.clone()>{name.clone()}</a>{ui::tag("", kind)}</li> };

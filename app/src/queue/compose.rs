@@ -69,13 +69,24 @@ impl Composed {
 
     fn attributes(&self, original: &Message) -> model::Result<BTreeMap<String, Attribute>> {
         let mut attributes = BTreeMap::new();
-        for row in self.attributes.iter().filter(|row| !row.name.trim().is_empty()) {
-            let (name, kind) =
-                (row.name.trim(), Some(row.kind.trim()).filter(|kind| !kind.is_empty()).unwrap_or("String"));
+        for row in self
+            .attributes
+            .iter()
+            .filter(|row| !row.name.trim().is_empty())
+        {
+            let (name, kind) = (
+                row.name.trim(),
+                Some(row.kind.trim())
+                    .filter(|kind| !kind.is_empty())
+                    .unwrap_or("String"),
+            );
             if attributes
                 .insert(
                     name.into(),
-                    Attribute::new(kind, as_typed(&row.value, original.attribute(name).unwrap_or_default())),
+                    Attribute::new(
+                        kind,
+                        as_typed(&row.value, original.attribute(name).unwrap_or_default()),
+                    ),
                 )
                 .is_some()
             {
@@ -90,7 +101,10 @@ impl Composed {
 async fn edit_message(#[server(flatten)] form: Composed) -> Result<String, AppError> {
     let page = action::page()?;
     let original = form.original(&page).await?;
-    let (payload, attributes) = (as_typed(&form.body, &original.payload), form.attributes(&original.message)?);
+    let (payload, attributes) = (
+        as_typed(&form.body, &original.payload),
+        form.attributes(&original.message)?,
+    );
     let edits = [
         (payload != original.payload).then_some(Edit::Payload(payload)),
         (attributes != original.message.attributes).then_some(Edit::Attributes(attributes)),
@@ -109,13 +123,21 @@ async fn edit_message(#[server(flatten)] form: Composed) -> Result<String, AppEr
 async fn send_messages(#[server(flatten)] form: Composed, to: String) -> Result<String, AppError> {
     let page = action::page()?;
     let original = form.original(&page).await?.message;
-    let (text, attributes) = (as_typed(&form.body, &original.body), form.attributes(&original)?);
+    let (text, attributes) = (
+        as_typed(&form.body, &original.body),
+        form.attributes(&original)?,
+    );
     let bodies: Vec<&str> = if form.per_line.is_empty() {
         vec![&text]
     } else {
-        text.lines().filter(|line| !line.trim().is_empty()).collect()
+        text.lines()
+            .filter(|line| !line.trim().is_empty())
+            .collect()
     };
-    let (group, id) = (optional(&form.group, "a group")?, optional::<String>(&form.deduplication_id, "an id")?);
+    let (group, id) = (
+        optional(&form.group, "a group")?,
+        optional::<String>(&form.deduplication_id, "an id")?,
+    );
     let message = |body: &str| Message {
         body: body.into(),
         attributes: attributes.clone(),
@@ -129,7 +151,14 @@ async fn send_messages(#[server(flatten)] form: Composed, to: String) -> Result<
         ..Request::new(Kind::Send, &address(&form.account, to.trim()))
     };
     Ok(page.job_link(
-        page.engine().preview_send(&page.actor, request, bodies.into_iter().map(message).collect()).await?.id,
+        page.engine()
+            .preview_send(
+                &page.actor,
+                request,
+                bodies.into_iter().map(message).collect(),
+            )
+            .await?
+            .id,
     ))
 }
 
@@ -153,7 +182,15 @@ fn attribute_rows(attributes: &BTreeMap<String, Attribute>) -> AnyView {
 }
 
 async fn start(page: &Page, name: &str) -> model::Result<(Address, Detail)> {
-    let at = page.engine().locate(&page.actor, Role::Operator, &page.address(name), page.place()).await?;
+    let at = page
+        .engine()
+        .locate(
+            &page.actor,
+            Role::Operator,
+            &page.address(name),
+            page.place(),
+        )
+        .await?;
     let form = Composed {
         account: at.account.clone().unwrap_or_default(),
         name: at.name.clone(),

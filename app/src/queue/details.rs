@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use engine::QueuePage;
 use leptos::prelude::*;
-use model::{Address, DlqBasis, History, LogQuery, Panel, Repeat, Role, Trigger, short_name, words};
+use model::{
+    Address, DlqBasis, History, LogQuery, Panel, Repeat, Role, Trigger, short_name, words,
+};
 
 use super::job_button;
 use crate::{
@@ -12,8 +14,13 @@ use crate::{
     ui::{self, chart},
 };
 
-pub const RANGES: [(&str, i64); 5] =
-    [("1 h", 3600), ("6 h", 21_600), ("1 day", 86_400), ("3 days", 259_200), ("14 days", 1_209_600)];
+pub const RANGES: [(&str, i64); 5] = [
+    ("1 h", 3600),
+    ("6 h", 21_600),
+    ("1 day", 86_400),
+    ("3 days", 259_200),
+    ("14 days", 1_209_600),
+];
 
 pub struct Details {
     history: History,
@@ -50,7 +57,11 @@ fn trigger_row(page: &Page, at: &Address, queue: &QueuePage, trigger: &Trigger) 
 }
 
 fn settings(page: &Page, queue: &QueuePage) -> AnyView {
-    let (q, links, account) = (&queue.view.queue, &queue.view.links, &queue.snapshot.account.name);
+    let (q, links, account) = (
+        &queue.view.queue,
+        &queue.view.links,
+        &queue.snapshot.account.name,
+    );
     let link = |name: &str| view! { <a class="item" href=page.queue_link(&address(account, name), "", &[])>{name.to_owned()}</a> };
     let list = |names: Vec<String>| ui::text(names.join(", ")).filter(|_| !names.is_empty());
     let basis = links.dlq_basis.map(|basis| match basis {
@@ -73,7 +84,14 @@ fn settings(page: &Page, queue: &QueuePage) -> AnyView {
         ("Why a DLQ", basis.and_then(ui::text)),
         (
             "Source queues",
-            (!links.sources.is_empty()).then(|| links.sources.iter().map(|name| link(name)).collect_view().into_any()),
+            (!links.sources.is_empty()).then(|| {
+                links
+                    .sources
+                    .iter()
+                    .map(|name| link(name))
+                    .collect_view()
+                    .into_any()
+            }),
         ),
         (
             "Topics",
@@ -82,18 +100,40 @@ fn settings(page: &Page, queue: &QueuePage) -> AnyView {
                     .feeds
                     .iter()
                     .map(|feed| {
-                        format!("{} ({})", short_name(&feed.topic_arn), if feed.raw { "raw" } else { "in an envelope" })
+                        format!(
+                            "{} ({})",
+                            short_name(&feed.topic_arn),
+                            if feed.raw { "raw" } else { "in an envelope" }
+                        )
                     })
                     .collect(),
             ),
         ),
         (
             "A failing message",
-            failures.or_else(|| ui::text("Is tried until it expires. There is no DLQ.").filter(|_| basis.is_none())),
+            failures.or_else(|| {
+                ui::text("Is tried until it expires. There is no DLQ.").filter(|_| basis.is_none())
+            }),
         ),
-        ("Retention", ui::text(format!("Messages expire after {}.", words::span(q.retention)))),
-        ("Visibility", ui::text(format!("A received message is hidden for {}.", words::span(q.visibility_timeout)))),
-        ("Delay", ui::text(format!("New messages wait {}.", words::span(q.delay))).filter(|_| q.delay > 0)),
+        (
+            "Retention",
+            ui::text(format!(
+                "Messages expire after {}.",
+                words::span(q.retention)
+            )),
+        ),
+        (
+            "Visibility",
+            ui::text(format!(
+                "A received message is hidden for {}.",
+                words::span(q.visibility_timeout)
+            )),
+        ),
+        (
+            "Delay",
+            ui::text(format!("New messages wait {}.", words::span(q.delay)))
+                .filter(|_| q.delay > 0),
+        ),
         (
             "Polling",
             ui::text(if q.receive_wait > 0 {
@@ -102,36 +142,91 @@ fn settings(page: &Page, queue: &QueuePage) -> AnyView {
                 "Short, unless the consumer asks to wait.".into()
             }),
         ),
-        ("Largest message", ui::text(words::bytes(q.max_message_bytes as u64))),
-        ("Deduplication", ui::text("By the body, unless the sender gives an id.").filter(|_| q.content_deduplication)),
-        ("Encryption", ui::text(q.encryption.as_ref().map_or("None".into(), |key| format!("With {key}")))),
-        ("Tags", list(q.tags.iter().map(|(key, value)| format!("{key}={value}")).collect())),
-        ("ARN", Some(view! { <code>{q.arn.clone()}</code>{ui::copy("Copy", &q.arn)} }.into_any())),
+        (
+            "Largest message",
+            ui::text(words::bytes(q.max_message_bytes as u64)),
+        ),
+        (
+            "Deduplication",
+            ui::text("By the body, unless the sender gives an id.")
+                .filter(|_| q.content_deduplication),
+        ),
+        (
+            "Encryption",
+            ui::text(
+                q.encryption
+                    .as_ref()
+                    .map_or("None".into(), |key| format!("With {key}")),
+            ),
+        ),
+        (
+            "Tags",
+            list(
+                q.tags
+                    .iter()
+                    .map(|(key, value)| format!("{key}={value}"))
+                    .collect(),
+            ),
+        ),
+        (
+            "ARN",
+            Some(view! { <code>{q.arn.clone()}</code>{ui::copy("Copy", &q.arn)} }.into_any()),
+        ),
     ])
 }
 
 impl Details {
     pub async fn load(page: &Page, at: &Address, queue: &QueuePage) -> model::Result<Self> {
         let (q, links, mut struggling) = (&queue.view.queue, &queue.view.links, Vec::new());
-        let consumers =
-            links.triggers.iter().map(|trigger| trigger.function().to_owned()).chain(links.worker_logs.clone());
-        for name in consumers.filter(|_| q.depth.total() > 0).collect::<Vec<_>>() {
-            let query = LogQuery { since: (q.visibility_timeout * 5).clamp(900, 21_600), ..LogQuery::default() };
-            if let Ok(Some(report)) =
-                page.engine().log_report(&page.actor, &Address { name, ..at.clone() }, query, Duration::ZERO).await
+        let consumers = links
+            .triggers
+            .iter()
+            .map(|trigger| trigger.function().to_owned())
+            .chain(links.worker_logs.clone());
+        for name in consumers
+            .filter(|_| q.depth.total() > 0)
+            .collect::<Vec<_>>()
+        {
+            let query = LogQuery {
+                since: (q.visibility_timeout * 5).clamp(900, 21_600),
+                ..LogQuery::default()
+            };
+            if let Ok(Some(report)) = page
+                .engine()
+                .log_report(
+                    &page.actor,
+                    &Address { name, ..at.clone() },
+                    query,
+                    Duration::ZERO,
+                )
+                .await
             {
                 let has_tries_left = |repeat: &&Repeat| {
-                    q.redrive_policy.as_ref().is_none_or(|policy| repeat.failures < policy.max_receives)
+                    q.redrive_policy
+                        .as_ref()
+                        .is_none_or(|policy| repeat.failures < policy.max_receives)
                 };
                 let is_current = |repeat: &&Repeat| {
                     repeat.successes == 0
-                        && (engine::now() - repeat.last_at).num_seconds() < 2 * q.visibility_timeout + 60
+                        && (engine::now() - repeat.last_at).num_seconds()
+                            < 2 * q.visibility_timeout + 60
                 };
-                struggling.extend(report.repeats.iter().filter(has_tries_left).filter(is_current).take(20).cloned());
+                struggling.extend(
+                    report
+                        .repeats
+                        .iter()
+                        .filter(has_tries_left)
+                        .filter(is_current)
+                        .take(20)
+                        .cloned(),
+                );
             }
         }
         Ok(Self {
-            history: page.engine().queue_history(&page.actor, at, ui::ranges(page, &RANGES, 3600).0).await?,
+            history: page
+                .engine()
+                .queue_history(&page.actor, at, ui::ranges(page, &RANGES, 3600).0)
+                .await?,
             struggling,
         })
     }

@@ -38,10 +38,16 @@ pub async fn spool<E: std::fmt::Display>(
     chunks: impl Stream<Item = Result<Bytes, E>>,
 ) -> model::Result<File> {
     let unwritable = |error| {
-        ErrorKind::Store.error(format!("Could not keep the upload: {error}."), "Free some space in the data directory.")
+        ErrorKind::Store.error(
+            format!("Could not keep the upload: {error}."),
+            "Free some space in the data directory.",
+        )
     };
-    let (mut chunks, mut file, mut length) =
-        (std::pin::pin!(chunks), tempfile::tempfile_in(page.engine().data_dir()).map_err(unwritable)?, 0);
+    let (mut chunks, mut file, mut length) = (
+        std::pin::pin!(chunks),
+        tempfile::tempfile_in(page.engine().data_dir()).map_err(unwritable)?,
+        0,
+    );
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|error| invalid(format!("The upload failed: {error}.")))?;
         length += chunk.len() as u64;
@@ -51,22 +57,49 @@ pub async fn spool<E: std::fmt::Display>(
     file.rewind().map(|()| file).map_err(unwritable)
 }
 
-pub async fn upload(page: Page, Path(name): Path<String>, form: Result<Multipart, MultipartRejection>) -> Reply {
-    let at = page.engine().locate(&page.actor, Role::Operator, &page.address(&name), model::Place::Queue).await?;
-    let (mut form, mut request, mut file) =
-        (form.map_err(|error| invalid(error.body_text()))?, Request::new(Kind::Import, &at), None);
-    while let Some(mut field) = form.next_field().await.map_err(|error| invalid(error.body_text()))? {
+pub async fn upload(
+    page: Page,
+    Path(name): Path<String>,
+    form: Result<Multipart, MultipartRejection>,
+) -> Reply {
+    let at = page
+        .engine()
+        .locate(
+            &page.actor,
+            Role::Operator,
+            &page.address(&name),
+            model::Place::Queue,
+        )
+        .await?;
+    let (mut form, mut request, mut file) = (
+        form.map_err(|error| invalid(error.body_text()))?,
+        Request::new(Kind::Import, &at),
+        None,
+    );
+    while let Some(mut field) = form
+        .next_field()
+        .await
+        .map_err(|error| invalid(error.body_text()))?
+    {
         match field.name() {
             Some("file") => file = Some(spool(&page, field).await?),
             _ => {
                 request.group = optional(
-                    &String::from_utf8_lossy(&field.chunk().await.ok().flatten().unwrap_or_default()),
+                    &String::from_utf8_lossy(
+                        &field.chunk().await.ok().flatten().unwrap_or_default(),
+                    ),
                     "a group",
                 )?
             }
         }
     }
-    let job =
-        page.engine().preview_import(&page.actor, request, file.ok_or_else(|| invalid("No file was chosen."))?).await?;
+    let job = page
+        .engine()
+        .preview_import(
+            &page.actor,
+            request,
+            file.ok_or_else(|| invalid("No file was chosen."))?,
+        )
+        .await?;
     Ok(Redirect::to(&page.job_link(job.id)).into_response())
 }

@@ -26,13 +26,20 @@ use crate::{
 pub fn flow(page: &Page, snapshot: &Snapshot, view: &QueueView) -> Option<AnyView> {
     let at = |name: &str| address(&snapshot.account.name, name);
     let step = |arrow: &'static str, name: &str, link: String| {
-        view! { <span aria-hidden="true">{arrow}</span><a href=link>{name.to_owned()}</a> }.into_any()
+        view! { <span aria-hidden="true">{arrow}</span><a href=link>{name.to_owned()}</a> }
+            .into_any()
     };
     let consumers = |queue: &str| {
         let links = snapshot.links(queue);
-        let names =
-            links.triggers.iter().map(|trigger| trigger.function()).chain(links.worker_logs.iter().map(String::as_str));
-        names.take(2).map(|name| step("→", name, page.consumer_link(&at(name), &[]))).collect::<Vec<_>>()
+        let names = links
+            .triggers
+            .iter()
+            .map(|trigger| trigger.function())
+            .chain(links.worker_logs.iter().map(String::as_str));
+        names
+            .take(2)
+            .map(|name| step("→", name, page.consumer_link(&at(name), &[])))
+            .collect::<Vec<_>>()
     };
     let mut steps = Vec::new();
     for source in view.links.sources.iter().take(2) {
@@ -61,39 +68,77 @@ pub fn flow(page: &Page, snapshot: &Snapshot, view: &QueueView) -> Option<AnyVie
 }
 
 #[server(prefix = "/actions", endpoint = "acknowledge")]
-async fn acknowledge(account: String, name: String, back: String, on: bool) -> Result<String, AppError> {
+async fn acknowledge(
+    account: String,
+    name: String,
+    back: String,
+    on: bool,
+) -> Result<String, AppError> {
     let page = action::page()?;
-    page.engine().acknowledge(&page.actor, &address(&account, &name), on).await?;
+    page.engine()
+        .acknowledge(&page.actor, &address(&account, &name), on)
+        .await?;
     Ok(page.safe_return(&back))
 }
 
 #[server(prefix = "/actions", endpoint = "cancel_move_task")]
 async fn cancel_move_task(account: String, name: String, back: String) -> Result<String, AppError> {
     let page = action::page()?;
-    page.engine().cancel_move_task(&page.actor, &address(&account, &name)).await?;
+    page.engine()
+        .cancel_move_task(&page.actor, &address(&account, &name))
+        .await?;
     Ok(page.safe_return(&back))
 }
 
 /// A button that previews a job on the whole queue.
-pub fn job_button(page: &Page, at: &Address, act: &str, fields: &[(&str, &str)], label: &'static str) -> AnyView {
-    page.form_on("preview", at, "", &[&[("act", act)], fields].concat(), view! { <button>{label}</button> })
+pub fn job_button(
+    page: &Page,
+    at: &Address,
+    act: &str,
+    fields: &[(&str, &str)],
+    label: &'static str,
+) -> AnyView {
+    page.form_on(
+        "preview",
+        at,
+        "",
+        &[&[("act", act)], fields].concat(),
+        view! { <button>{label}</button> },
+    )
 }
 
 /// A tag for its own findings, and for the worst among its sources' and consumers'.
 fn findings(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
     let mut by_resource = BTreeMap::<&str, Vec<Severity>>::new();
-    for finding in queue.findings.iter().filter(|finding| finding.severity < Severity::NotRun) {
-        by_resource.entry(&finding.resource).or_default().push(finding.severity);
+    for finding in queue
+        .findings
+        .iter()
+        .filter(|finding| finding.severity < Severity::NotRun)
+    {
+        by_resource
+            .entry(&finding.resource)
+            .or_default()
+            .push(finding.severity);
     }
-    let worst = |severities: &[Severity]| severities.iter().copied().min().unwrap_or(Severity::NotRun);
+    let worst =
+        |severities: &[Severity]| severities.iter().copied().min().unwrap_or(Severity::NotRun);
     let own = by_resource.remove_entry(at.name.as_str());
-    let other = by_resource.into_iter().min_by_key(|(_, severities)| worst(severities));
+    let other = by_resource
+        .into_iter()
+        .min_by_key(|(_, severities)| worst(severities));
     let tag = |(resource, severities): (&str, Vec<Severity>)| {
         let count = words::plural(severities.len(), "finding");
-        let text = if resource == at.name { count } else { format!("{count} on {resource}") };
+        let text = if resource == at.name {
+            count
+        } else {
+            format!("{count} on {resource}")
+        };
         view! { <a class=format!("tag {}", ui::tone(worst(&severities))) href=page.link("/checks", &[("q", resource)])>{text}</a> }.into_any()
     };
-    own.into_iter().chain(other.filter(|(_, severities)| worst(severities) < Severity::Info)).map(tag).collect()
+    own.into_iter()
+        .chain(other.filter(|(_, severities)| worst(severities) < Severity::Info))
+        .map(tag)
+        .collect()
 }
 
 fn menu(page: &Page, at: &Address, queue: &QueuePage) -> AnyView {
@@ -136,10 +181,16 @@ fn banners(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
     let problem = view.queue.problem.as_ref().or(queue.outage.as_ref());
     let mut banners = Vec::from_iter(problem.map(|error| ui::problem(lead, error)));
     banners.extend(crate::jobs::banners(page, &queue.jobs));
-    if let Some(trigger) =
-        view.links.triggers.iter().find(|trigger| !trigger.is_enabled() || trigger.max_concurrency.is_some())
+    if let Some(trigger) = view
+        .links
+        .triggers
+        .iter()
+        .find(|trigger| !trigger.is_enabled() || trigger.max_concurrency.is_some())
     {
-        let job = queue.jobs.iter().find(|job| job.kind == Kind::Trigger && job.state == JobState::Finished);
+        let job = queue
+            .jobs
+            .iter()
+            .find(|job| job.kind == Kind::Trigger && job.state == JobState::Finished);
         let what = trigger
             .max_concurrency
             .filter(|_| trigger.is_enabled())
@@ -152,19 +203,27 @@ fn banners(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
                 job.status.as_deref().unwrap_or_default()
             )
         });
-        let expiry =
-            view.expiry.map_or(format!("{} after they were sent", words::span(view.queue.retention)), |(at, _)| {
-                format!("in {}", ui::until(at))
-            });
+        let expiry = view.expiry.map_or(
+            format!("{} after they were sent", words::span(view.queue.retention)),
+            |(at, _)| format!("in {}", ui::until(at)),
+        );
         let text = format!(
             "The trigger to {} is {what}{} Waiting messages start to expire {expiry}.",
             trigger.function(),
             who.unwrap_or(".".into())
         );
-        let undo = (page.may(Role::Operator, at) && !trigger.is_enabled())
-            .then(|| job_button(page, at, "trigger:resume", &[("function", &trigger.id)], "Resume…"));
+        let undo = (page.may(Role::Operator, at) && !trigger.is_enabled()).then(|| {
+            job_button(
+                page,
+                at,
+                "trigger:resume",
+                &[("function", &trigger.id)],
+                "Resume…",
+            )
+        });
         banners.extend(
-            (job.is_some() || !trigger.is_enabled()).then(|| ui::notice("warn", view! { <p>{text}</p>{undo} })),
+            (job.is_some() || !trigger.is_enabled())
+                .then(|| ui::notice("warn", view! { <p>{text}</p>{undo} })),
         );
     }
     for task in queue
@@ -173,7 +232,10 @@ fn banners(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
         .take(1)
         .filter(|task| task.is_running() || (engine::now() - task.started_at).num_hours() < 1)
     {
-        let total = task.total.map(|total| format!(" of {}", words::count(total))).unwrap_or_default();
+        let total = task
+            .total
+            .map(|total| format!(" of {}", words::count(total)))
+            .unwrap_or_default();
         let text = format!(
             "An SQS move task from {} is {}: about {}{total} moved. {}",
             ui::ago(task.started_at),
@@ -181,33 +243,57 @@ fn banners(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
             words::count(task.moved),
             task.failure.as_deref().unwrap_or_default()
         );
-        let cancel = (task.handle.is_some() && page.may(Role::Operator, at))
-            .then(|| page.form_on("cancel_move_task", at, "", &[], view! { <button>"Cancel it"</button> }));
+        let cancel = (task.handle.is_some() && page.may(Role::Operator, at)).then(|| {
+            page.form_on(
+                "cancel_move_task",
+                at,
+                "",
+                &[],
+                view! { <button>"Cancel it"</button> },
+            )
+        });
         banners.push(ui::notice("info", view! { <p>{text}</p>{cancel} }));
     }
     banners
 }
 
 pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
-    let queue = page.engine().queue_page(&page.actor, &page.address(&name)).await?;
+    let queue = page
+        .engine()
+        .queue_page(&page.actor, &page.address(&name))
+        .await?;
     let (view, snapshot) = (&queue.view, &queue.snapshot);
     let at = address(&snapshot.account.name, &view.queue.name);
     let reads = page.may(Role::Reader, &at);
     // AWS does not have it, or does not answer.
-    let only_stored = view.queue.problem.as_ref().filter(|_| view.queue.read_at.is_none());
+    let only_stored = view
+        .queue
+        .problem
+        .as_ref()
+        .filter(|_| view.queue.read_at.is_none());
     match only_stored {
         Some(problem) if !reads => return Err(problem.clone().into()),
         Some(_) if page.place() == Place::Queue => {
-            let place = if view.in_custody > 0 { Place::Custody } else { Place::Archive };
-            return Ok(Redirect::to(&page.queue_link(&at, "", &[("in", place.into())])).into_response());
+            let place = if view.in_custody > 0 {
+                Place::Custody
+            } else {
+                Place::Archive
+            };
+            return Ok(
+                Redirect::to(&page.queue_link(&at, "", &[("in", place.into())])).into_response(),
+            );
         }
         _ => {}
     }
-    let shows_messages = reads && (!page.param("in").is_empty() || (view.is_dlq() && page.param("view").is_empty()));
+    let shows_messages =
+        reads && (!page.param("in").is_empty() || (view.is_dlq() && page.param("view").is_empty()));
     let (refresh, body): (_, Box<dyn FnOnce() -> AnyView + Send>) = match shows_messages {
         true => {
             let messages = triage::Messages::load(&page, &at, &queue).await?;
-            (Refresh::busy_if(messages.is_busy()), Box::new(|| messages.view(&page, &at, &queue)))
+            (
+                Refresh::busy_if(messages.is_busy()),
+                Box::new(|| messages.view(&page, &at, &queue)),
+            )
         }
         false => {
             let details = details::Details::load(&page, &at, &queue).await?;

@@ -23,14 +23,22 @@ async fn scan(
     sample: Option<u64>,
 ) -> Result<String, AppError> {
     let page = action::page()?;
-    page.engine().scan(&page.actor, &address(&account, &name), ScanOptions { live, sample }).await?;
+    page.engine()
+        .scan(
+            &page.actor,
+            &address(&account, &name),
+            ScanOptions { live, sample },
+        )
+        .await?;
     Ok(page.safe_return(&back))
 }
 
 #[server(prefix = "/actions", endpoint = "triage")]
 async fn triage(account: String, name: String) -> Result<String, AppError> {
     let (page, queue) = (action::page()?, address(&account, &name));
-    page.engine().scan_if_needed(&page.actor, &queue, Freshness::Current, false).await?;
+    page.engine()
+        .scan_if_needed(&page.actor, &queue, Freshness::Current, false)
+        .await?;
     Ok(page.queue_link(&queue, "", &[]))
 }
 
@@ -63,9 +71,16 @@ pub fn progress(scan: &ScanProgress) -> AnyView {
     let text = match scan.waiting_for {
         Some(what) => format!("Waiting for {what}…"),
         None if scan.seen >= scan.expected => {
-            format!("Read {}. Making sure that there are no more…", words::count(scan.seen))
+            format!(
+                "Read {}. Making sure that there are no more…",
+                words::count(scan.seen)
+            )
         }
-        None => format!("Read {} of about {}…", words::count(scan.seen), words::count(scan.expected)),
+        None => format!(
+            "Read {} of about {}…",
+            words::count(scan.seen),
+            words::count(scan.expected)
+        ),
     };
     view! { <div class="state"><h2>"Scanning"</h2><progress max=scan.expected.max(1) value=scan.seen aria-label="Scan progress"></progress><p class="quiet">{text}</p></div> }.into_any()
 }

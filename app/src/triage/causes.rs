@@ -23,7 +23,16 @@ async fn save_note(
 ) -> Result<String, AppError> {
     let page = action::page()?;
     page.engine()
-        .set_note(&page.actor, &address(&account, &name), &cause, Note { text, owner, ..Note::default() })
+        .set_note(
+            &page.actor,
+            &address(&account, &name),
+            &cause,
+            Note {
+                text,
+                owner,
+                ..Note::default()
+            },
+        )
         .await?;
     Ok(page.safe_return(&back))
 }
@@ -68,7 +77,11 @@ fn cause(page: &Page, at: &Address, cause: &Cause) -> AnyView {
         ("page", ""),
     ]);
     let note = cause.note.as_ref().map(|note| {
-        [&*note.text, &note.owner].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" — ")
+        [&*note.text, &note.owner]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(" — ")
     });
     view! {
         <li class=is_open.then_some("open")>
@@ -104,13 +117,27 @@ fn share(page: &Page, share: &Share, of: u64) -> AnyView {
 
 pub fn view(page: &Page, at: &Address, listing: &Listing, summary: String) -> AnyView {
     let by = page.param("by");
-    let groupings = [("Causes", ""), ("Source", "source"), ("Group", "group"), ("Shape", "shape")];
+    let groupings = [
+        ("Causes", ""),
+        ("Source", "source"),
+        ("Group", "group"),
+        ("Shape", "shape"),
+    ];
     let tabs = groupings.map(|(label, key)| (label.into(), page.with(&[("by", key)]), by == key));
     let is_field = groupings.iter().all(|(_, key)| *key != by);
     let rows: Vec<AnyView> = match by {
         "" if listing.explaining => Vec::new(),
-        "" => listing.causes.iter().take(MOST_CAUSES).map(|each| cause(page, at, each)).collect(),
-        _ => listing.breakdown.iter().map(|each| share(page, each, listing.matching)).collect(),
+        "" => listing
+            .causes
+            .iter()
+            .take(MOST_CAUSES)
+            .map(|each| cause(page, at, each))
+            .collect(),
+        _ => listing
+            .breakdown
+            .iter()
+            .map(|each| share(page, each, listing.matching))
+            .collect(),
     };
     view! {
         <section class="causes" aria-label="Causes">

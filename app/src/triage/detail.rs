@@ -34,10 +34,14 @@ fn content(page: &Page, at: &Address, detail: &Detail) -> AnyView {
     let text = |text: &str| {
         let whole = page.queue_link(at, "/body", &[("in", page.param("in")), ("m", &message.id)]);
         let more = (text.len() > MOST_CHARACTERS).then(|| view! { <p><a href=whole>{format!("Open the whole body ({})", words::bytes(message.body.len() as u64))}</a></p> });
-        view! { <pre class="body" tabindex="0">{words::clip(text, MOST_CHARACTERS)}</pre>{more} }.into_any()
+        view! { <pre class="body" tabindex="0">{words::clip(text, MOST_CHARACTERS)}</pre>{more} }
+            .into_any()
     };
     let attribute = |(name, attribute): (&String, &model::Attribute)| {
-        let (field, json) = (format!("attr.{name}"), serde_json::Value::from(attribute.value()).to_string());
+        let (field, json) = (
+            format!("attr.{name}"),
+            serde_json::Value::from(attribute.value()).to_string(),
+        );
         view! { <div class="leaf">{format!("{name} ")}<span class="quiet">{format!("({}): ", attribute.data_type)}</span>{tree::value(page, &field, &json, attribute.value())}{tree::tools(page, &field)}</div> }
     };
     let body = match tab {
@@ -56,9 +60,17 @@ fn content(page: &Page, at: &Address, detail: &Detail) -> AnyView {
     let tabs = [
         ("Payload".into(), ""),
         ("Raw".into(), "raw"),
-        (format!("Attributes ({})", message.attributes.len()), "attributes"),
+        (
+            format!("Attributes ({})", message.attributes.len()),
+            "attributes",
+        ),
     ];
-    let layers = detail.layers.iter().map(|layer| layer.label()).collect::<Vec<_>>().join(" › ");
+    let layers = detail
+        .layers
+        .iter()
+        .map(|layer| layer.label())
+        .collect::<Vec<_>>()
+        .join(" › ");
     view! {
         <div class="bar">
             {ui::tabs("segments", "The message's content", tabs.map(|(label, key)| (label, page.with(&[("tab", key), ("m", &message.id)]) + "#message", tab == key)).into())}
@@ -72,18 +84,34 @@ fn content(page: &Page, at: &Address, detail: &Detail) -> AnyView {
     .into_any()
 }
 
-fn attempt(page: &Page, at: &Address, (number, attempt): (usize, &Attempt), guessed: bool) -> AnyView {
+fn attempt(
+    page: &Page,
+    at: &Address,
+    (number, attempt): (usize, &Attempt),
+    guessed: bool,
+) -> AnyView {
     let invocation = &attempt.invocation;
     let cold = invocation
         .init_ms
         .filter(|_| invocation.cold)
         .map(|ms| format!(", cold start {}", words::millis(ms)))
         .unwrap_or_default();
-    let took = invocation.duration_ms.map(|ms| format!(", {}", words::millis(ms))).unwrap_or_default();
-    let consumer = page.consumer_link(&Address { name: attempt.consumer.to_string(), ..at.clone() }, &[]);
+    let took = invocation
+        .duration_ms
+        .map(|ms| format!(", {}", words::millis(ms)))
+        .unwrap_or_default();
+    let consumer = page.consumer_link(
+        &Address {
+            name: attempt.consumer.to_string(),
+            ..at.clone()
+        },
+        &[],
+    );
     let outcome = match () {
         _ if attempt.bystander => ui::tag("warn", "Batch failed"),
-        _ if attempt.error.is_some() && invocation.outcome == model::Outcome::Ok => ui::tag("bad", "Record failed"),
+        _ if attempt.error.is_some() && invocation.outcome == model::Outcome::Ok => {
+            ui::tag("bad", "Record failed")
+        }
         _ => ui::logs::outcome(invocation),
     };
     view! {
@@ -99,7 +127,10 @@ fn attempt(page: &Page, at: &Address, (number, attempt): (usize, &Attempt), gues
 }
 
 fn timeline(page: &Page, at: &Address, queue: &QueuePage, detail: &Detail) -> AnyView {
-    let (message, restarts_clock) = (&detail.message, queue.view.queue.is_fifo() && detail.message.source.is_some());
+    let (message, restarts_clock) = (
+        &detail.message,
+        queue.view.queue.is_fifo() && detail.message.source.is_some(),
+    );
     let earlier = |item: &model::Item| {
         let text = format!(
             "Sent to {} by job {}, when its id was {}",
@@ -113,7 +144,11 @@ fn timeline(page: &Page, at: &Address, queue: &QueuePage, detail: &Detail) -> An
     let dead_at = if restarts_clock {
         Some(message.sent_at)
     } else {
-        detail.attempts.last().filter(|_| detail.evidence == Evidence::Logged).map(|last| last.invocation.ended_at)
+        detail
+            .attempts
+            .last()
+            .filter(|_| detail.evidence == Evidence::Logged)
+            .map(|last| last.invocation.ended_at)
     };
     view! {
         <h3>"Timeline"</h3>
@@ -128,11 +163,21 @@ fn timeline(page: &Page, at: &Address, queue: &QueuePage, detail: &Detail) -> An
     .into_any()
 }
 
-pub fn view(page: &Page, at: &Address, queue: &QueuePage, detail: &Detail, explaining: bool) -> AnyView {
+pub fn view(
+    page: &Page,
+    at: &Address,
+    queue: &QueuePage,
+    detail: &Detail,
+    explaining: bool,
+) -> AnyView {
     let (message, place) = (&detail.message, page.place());
-    let code = |text: &Option<String>| text.clone().map(|text| view! { <code>{text}</code> }.into_any());
+    let code = |text: &Option<String>| {
+        text.clone()
+            .map(|text| view! { <code>{text}</code> }.into_any())
+    };
     let source = message.source.as_deref().map(|arn| view! { <a href=page.queue_link(&Address { name: short_name(arn).into(), ..at.clone() }, "", &[])>{short_name(arn).to_owned()}</a> }.into_any());
-    let link = |rest: &str| page.queue_link(at, rest, &[("in", page.param("in")), ("m", &message.id)]);
+    let link =
+        |rest: &str| page.queue_link(at, rest, &[("in", page.param("in")), ("m", &message.id)]);
     let facts = ui::facts(vec![
         ("Id", Some(view! { <code>{message.id.clone()}</code>{ui::copy("Copy", &message.id)} }.into_any())),
         (

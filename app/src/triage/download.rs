@@ -17,7 +17,13 @@ use crate::page::{Page, Reply};
 pub async fn body(page: Page, Path(name): Path<String>) -> Reply {
     Ok(page
         .engine()
-        .message(&page.actor, &page.address(&name), page.place(), page.param("m"), Duration::ZERO)
+        .message(
+            &page.actor,
+            &page.address(&name),
+            page.place(),
+            page.param("m"),
+            Duration::ZERO,
+        )
         .await?
         .message
         .body
@@ -25,29 +31,62 @@ pub async fn body(page: Page, Path(name): Path<String>) -> Reply {
 }
 
 pub async fn export(page: Page, Path(name): Path<String>) -> Reply {
-    let (place, format) =
-        (page.parsed("from").unwrap_or_default(), page.parsed::<Format>("format").unwrap_or_default());
-    let at = page.engine().locate(&page.actor, Role::Reader, &page.address(&name), place).await?;
+    let (place, format) = (
+        page.parsed("from").unwrap_or_default(),
+        page.parsed::<Format>("format").unwrap_or_default(),
+    );
+    let at = page
+        .engine()
+        .locate(&page.actor, Role::Reader, &page.address(&name), place)
+        .await?;
     let selection = match (page.all("ids[]"), page.param("q")) {
         (ids, _) if !ids.is_empty() => Selection::Ids(ids),
         (_, "") if page.param("where").is_empty() => Selection::All,
         (_, "") => Selection::Where(page.param("where").into()),
         (_, query) => Selection::Where(query.into()),
     };
-    let (coverage, mut batches) = page.engine().export(&page.actor, &at, place, &selection).await?;
+    let (coverage, mut batches) = page
+        .engine()
+        .export(&page.actor, &at, place, &selection)
+        .await?;
     let records = stream::poll_fn(move |context| batches.poll_recv(context)).map(move |batch| {
-        batch.map(|batch| batch.iter().map(|message| format.record(message)).collect::<Vec<_>>().concat())
+        batch.map(|batch| {
+            batch
+                .iter()
+                .map(|message| format.record(message))
+                .collect::<Vec<_>>()
+                .concat()
+        })
     });
-    let partial = if coverage.is_some_and(|coverage| !coverage.complete) { "-partial" } else { "" };
+    let partial = if coverage.is_some_and(|coverage| !coverage.complete) {
+        "-partial"
+    } else {
+        ""
+    };
     let headers = [
-        (CONTENT_TYPE, if format == Format::Csv { "text/csv; charset=utf-8" } else { "application/jsonl" }.to_owned()),
+        (
+            CONTENT_TYPE,
+            if format == Format::Csv {
+                "text/csv; charset=utf-8"
+            } else {
+                "application/jsonl"
+            }
+            .to_owned(),
+        ),
         (
             CONTENT_DISPOSITION,
             format!(
                 "attachment; filename=\"{}{partial}.{format}\"",
-                at.name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_")
+                at.name.replace(
+                    |c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c),
+                    "_"
+                )
             ),
         ),
     ];
-    Ok((headers, Body::from_stream(stream::iter([Ok(format.header())]).chain(records))).into_response())
+    Ok((
+        headers,
+        Body::from_stream(stream::iter([Ok(format.header())]).chain(records)),
+    )
+        .into_response())
 }

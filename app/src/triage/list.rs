@@ -7,7 +7,11 @@ use super::{PAGE_SIZE, narrowed, query};
 use crate::{page::Page, ui};
 
 fn row(page: &Page, line: &Line, key: Option<&'static str>, is_current: bool) -> AnyView {
-    let flags = [(line.came_back, "came back"), (line.duplicate, "duplicate"), (line.bystander, "bystander")];
+    let flags = [
+        (line.came_back, "came back"),
+        (line.duplicate, "duplicate"),
+        (line.bystander, "bystander"),
+    ];
     view! {
         <tr class=is_current.then_some("current")>
             <td><input type="checkbox" class="tick" id=format!("tick-{}", line.id) name="ids[]" value=line.id.clone() aria-label="Tick this message" data-key=is_current.then_some("x")/></td>
@@ -29,7 +33,11 @@ fn row(page: &Page, line: &Line, key: Option<&'static str>, is_current: bool) ->
 fn actions(page: &Page, at: &Address, listing: &Listing, scope: &'static str) -> AnyView {
     let (place, operates, all) = (page.place(), page.may(Role::Operator, at), scope == "all");
     let act = |kind: &str, class: &'static str, key: Option<&'static str>, label: String| view! { <button name="act" value=format!("{kind}:{scope}") class=class data-key=key>{label}</button> };
-    let drains = query(page).is_empty() && listing.coverage.as_ref().is_some_and(|coverage| !coverage.complete);
+    let drains = query(page).is_empty()
+        && listing
+            .coverage
+            .as_ref()
+            .is_some_and(|coverage| !coverage.complete);
     let these = if !all {
         "ticked".into()
     } else if drains {
@@ -76,7 +84,10 @@ fn actions(page: &Page, at: &Address, listing: &Listing, scope: &'static str) ->
 
 pub fn view(page: &Page, at: &Address, listing: &Listing, current: &str) -> AnyView {
     if listing.lines.is_empty() {
-        let partial = listing.coverage.as_ref().is_some_and(|coverage| !coverage.complete);
+        let partial = listing
+            .coverage
+            .as_ref()
+            .is_some_and(|coverage| !coverage.complete);
         let text = if partial {
             "That is not final: the scan saw only part of the queue.".into()
         } else {
@@ -96,7 +107,10 @@ pub fn view(page: &Page, at: &Address, listing: &Listing, current: &str) -> AnyV
         }
         .into_any();
     }
-    let (columns, position) = (page.all("col"), listing.lines.iter().position(|line| line.id == current));
+    let (columns, position) = (
+        page.all("col"),
+        listing.lines.iter().position(|line| line.id == current),
+    );
     let key = |at: usize| {
         if at == position.map_or(0, |position| position + 1) {
             Some("j")
@@ -107,7 +121,12 @@ pub fn view(page: &Page, at: &Address, listing: &Listing, current: &str) -> AnyV
     let column = |name: &String| {
         let others: Vec<_> = [("col", "")]
             .into_iter()
-            .chain(columns.iter().filter(|other| *other != name).map(|other| ("col", other.as_str())))
+            .chain(
+                columns
+                    .iter()
+                    .filter(|other| *other != name)
+                    .map(|other| ("col", other.as_str())),
+            )
             .collect();
         view! { <th scope="col"><code>{name.clone()}</code>" "<a href=page.with(&others) aria-label=format!("Remove the column {name}")>"×"</a></th> }
     };

@@ -10,7 +10,10 @@ use std::time::Duration;
 
 use engine::{Engine, QueuePage};
 use leptos::prelude::*;
-use model::{Address, Coverage, Detail, ErrorKind, Histogram, ListQuery, Listing, Place, Role, ScanProgress, words};
+use model::{
+    Address, Coverage, Detail, ErrorKind, Histogram, ListQuery, Listing, Place, Role, ScanProgress,
+    words,
+};
 
 use crate::{
     page::Page,
@@ -30,7 +33,11 @@ pub enum Messages {
 
 /// This page, with one more term in its search.
 fn narrowed(page: &Page, term: &str) -> String {
-    page.with(&[("q", format!("{} {term}", page.param("q")).trim()), ("page", ""), ("m", "")])
+    page.with(&[
+        ("q", format!("{} {term}", page.param("q")).trim()),
+        ("page", ""),
+        ("m", ""),
+    ])
 }
 
 /// The search and the chosen cause together: what "all matching" means.
@@ -38,11 +45,14 @@ fn query(page: &Page) -> String {
     let cause = Some(page.param("cause"))
         .filter(|cause| !cause.is_empty())
         .map(|cause| format!(" {}", Engine::cause_term(cause)));
-    format!("{}{}", page.param("q"), cause.unwrap_or_default()).trim().into()
+    format!("{}{}", page.param("q"), cause.unwrap_or_default())
+        .trim()
+        .into()
 }
 
 fn histogram(page: &Page, histogram: &Histogram) -> AnyView {
-    let edge = |at: usize| histogram.start + chrono::Duration::milliseconds(histogram.step_ms * at as i64);
+    let edge =
+        |at: usize| histogram.start + chrono::Duration::milliseconds(histogram.step_ms * at as i64);
     let term = |at: usize| edge(at).to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
     let link = |(at, count): (usize, &u64)| {
         match count {
@@ -60,12 +70,25 @@ fn histogram(page: &Page, histogram: &Histogram) -> AnyView {
     .into_any()
 }
 
-fn coverage_bar(page: &Page, at: &Address, queue: &QueuePage, coverage: &Coverage, left: u64) -> AnyView {
+fn coverage_bar(
+    page: &Page,
+    at: &Address,
+    queue: &QueuePage,
+    coverage: &Coverage,
+    left: u64,
+) -> AnyView {
     let again = match scan::is_simple(queue) {
-        true => scan::form(page, at, false, view! { <button data-key="s">"Scan again"</button> }),
-        false => view! { <a class="button" href=page.with(&[("rescan", "1")])>"Scan again…"</a> }.into_any(),
+        true => scan::form(
+            page,
+            at,
+            false,
+            view! { <button data-key="s">"Scan again"</button> },
+        ),
+        false => view! { <a class="button" href=page.with(&[("rescan", "1")])>"Scan again…"</a> }
+            .into_any(),
     };
-    let removed = (left < coverage.seen).then(|| format!("; {} removed since", words::count(coverage.seen - left)));
+    let removed = (left < coverage.seen)
+        .then(|| format!("; {} removed since", words::count(coverage.seen - left)));
     let text = format!(
         "{} of about {}, read {}{}",
         words::count(coverage.seen),
@@ -78,8 +101,10 @@ fn coverage_bar(page: &Page, at: &Address, queue: &QueuePage, coverage: &Coverag
 
 /// What the list cannot show, and custody where that is the answer.
 fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> Vec<AnyView> {
-    let Some(coverage) =
-        listing.coverage.as_ref().filter(|coverage| listing.total > 0 || coverage.seen == 0 || coverage.complete)
+    let Some(coverage) = listing
+        .coverage
+        .as_ref()
+        .filter(|coverage| listing.total > 0 || coverage.seen == 0 || coverage.complete)
     else {
         return Vec::new();
     };
@@ -90,10 +115,17 @@ fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> V
         })
     };
     let (expiring, unseen) = (
-        queue.view.verdict.as_ref().is_some_and(|verdict| verdict.text.contains("expiring")),
+        queue
+            .view
+            .verdict
+            .as_ref()
+            .is_some_and(|verdict| verdict.text.contains("expiring")),
         queue.view.queue.depth.total().saturating_sub(listing.total),
     );
-    let within_hours = queue.view.expiry.is_some_and(|(at, _)| (at - engine::now()).num_hours() < 12);
+    let within_hours = queue
+        .view
+        .expiry
+        .is_some_and(|(at, _)| (at - engine::now()).num_hours() < 12);
     let caveat = match &coverage.reason {
         Some(reason) => {
             let text = format!(
@@ -105,9 +137,10 @@ fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> V
                 view! { <p>{text}</p>{custody().filter(|_| reason.contains("FIFO") || reason.contains("120,000") || expiring)} },
             )
         }
-        None if expiring && within_hours => {
-            ui::notice("warn", view! { <p>"Messages here expire soon. In custody they never do."</p>{custody()} })
-        }
+        None if expiring && within_hours => ui::notice(
+            "warn",
+            view! { <p>"Messages here expire soon. In custody they never do."</p>{custody()} },
+        ),
         None if unseen * 20 > listing.total => ui::notice(
             "",
             view! { <p>{format!("SQS now counts about {} more than this scan has. Its counts can trail by a minute.", words::count(unseen))}</p> },
@@ -120,16 +153,15 @@ fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> V
 impl Messages {
     pub async fn load(page: &Page, at: &Address, queue: &QueuePage) -> model::Result<Self> {
         let (engine, place) = (page.engine(), page.place());
-        match queue
-            .scan
-            .clone()
-            .filter(|scan| place == Place::Queue && scan.result.is_none() && !(scan.in_background && queue.scanned))
-        {
+        match queue.scan.clone().filter(|scan| {
+            place == Place::Queue && scan.result.is_none() && !(scan.in_background && queue.scanned)
+        }) {
             Some(scan) => return Ok(Self::Scanning(scan)),
             None if !page.param("rescan").is_empty() => return Ok(Self::Unscanned),
             None => {}
         }
-        let some = |name| Some(page.param(name).trim().to_owned()).filter(|value| !value.is_empty());
+        let some =
+            |name| Some(page.param(name).trim().to_owned()).filter(|value| !value.is_empty());
         let query = ListQuery {
             search: page.param("q").into(),
             cause: some("cause"),
@@ -139,7 +171,10 @@ impl Messages {
             offset: page.offset(PAGE_SIZE),
             limit: PAGE_SIZE,
         };
-        let listing = match engine.listing(&page.actor, at, place, query, Duration::ZERO).await {
+        let listing = match engine
+            .listing(&page.actor, at, place, query, Duration::ZERO)
+            .await
+        {
             Ok(Some(listing)) => listing,
             Ok(None) => return Ok(Self::Unscanned),
             Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::TooLarge) => {
@@ -148,14 +183,19 @@ impl Messages {
             Err(error) => return Err(error),
         };
         let detail = match some("m").or_else(|| listing.lines.first().map(|line| line.id.clone())) {
-            Some(id) => Some(Box::new(engine.message(&page.actor, at, place, &id, Duration::ZERO).await)),
+            Some(id) => Some(Box::new(
+                engine
+                    .message(&page.actor, at, place, &id, Duration::ZERO)
+                    .await,
+            )),
             None => None,
         };
         Ok(Self::Listed(Box::new(listing), detail))
     }
 
     pub fn is_busy(&self) -> bool {
-        matches!(self, Self::Scanning(_)) || matches!(self, Self::Listed(listing, _) if listing.explaining)
+        matches!(self, Self::Scanning(_))
+            || matches!(self, Self::Listed(listing, _) if listing.explaining)
     }
 
     pub fn view(self, page: &Page, at: &Address, queue: &QueuePage) -> AnyView {

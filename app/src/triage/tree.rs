@@ -21,7 +21,11 @@ pub fn tools(page: &Page, field: &str) -> AnyView {
 }
 
 pub fn value(page: &Page, field: &str, json: &str, shown: &str) -> AnyView {
-    let class = if json.starts_with('"') { "string" } else { "literal" };
+    let class = if json.starts_with('"') {
+        "string"
+    } else {
+        "literal"
+    };
     match json.len() {
         ..=200 => view! { <a class=class href=narrowed(page, &Engine::term(field, json)) title="Show only messages with this value">{shown.to_owned()}</a> }.into_any(),
         _ => view! { <span class=class>{clip(shown, 2000)}</span> }.into_any(),

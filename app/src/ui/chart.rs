@@ -11,7 +11,14 @@ use super::time_with;
 pub fn bars(counts: &[u64]) -> AnyView {
     let top = counts.iter().copied().max().unwrap_or(0).max(1) as f64;
     let bar = |(at, count): (usize, &u64)| {
-        format!("M{at} 20h.75v-{:.1}h-.75z", if *count == 0 { 0.0 } else { (*count as f64 / top * 20.0).max(1.5) })
+        format!(
+            "M{at} 20h.75v-{:.1}h-.75z",
+            if *count == 0 {
+                0.0
+            } else {
+                (*count as f64 / top * 20.0).max(1.5)
+            }
+        )
     };
     let path: String = counts.iter().enumerate().map(bar).collect();
     view! { <svg class="bars" viewBox=format!("0 0 {} 20", counts.len()) preserveAspectRatio="none" aria-hidden="true"><path d=path/></svg> }.into_any()
@@ -19,8 +26,14 @@ pub fn bars(counts: &[u64]) -> AnyView {
 
 /// The last hour. Nothing is drawn for a queue that was empty throughout.
 pub fn sparkline(points: &[(Time, u64)]) -> Option<AnyView> {
-    let (top, now) =
-        (points.iter().map(|(_, count)| *count).max().filter(|top| *top > 0 && points.len() > 1)?, engine::now());
+    let (top, now) = (
+        points
+            .iter()
+            .map(|(_, count)| *count)
+            .max()
+            .filter(|top| *top > 0 && points.len() > 1)?,
+        engine::now(),
+    );
     let point = |(at, count): &(Time, u64)| {
         format!(
             "{:.0},{:.1} ",
@@ -44,7 +57,13 @@ fn line(series: &Series, top: f64) -> String {
     let (mut path, mut drawing) = (String::new(), false);
     for (at, value) in series.values.iter().enumerate() {
         if let Some(value) = value {
-            let _ = write!(path, "{}{}.5 {:.1}h0", if drawing { 'L' } else { 'M' }, at, 100.0 - value / top * 100.0);
+            let _ = write!(
+                path,
+                "{}{}.5 {:.1}h0",
+                if drawing { 'L' } else { 'M' },
+                at,
+                100.0 - value / top * 100.0
+            );
         }
         drawing = value.is_some();
     }
@@ -59,24 +78,52 @@ pub fn chart(
     unit: fn(f64) -> String,
     limit: Option<f64>,
 ) -> AnyView {
-    let series: Vec<&Series> = which.iter().filter_map(|at| history.series.get(*at)).collect();
+    let series: Vec<&Series> = which
+        .iter()
+        .filter_map(|at| history.series.get(*at))
+        .collect();
     let count = series.first().map_or(0, |series| series.values.len());
-    let peak = series.iter().flat_map(|series| &series.values).flatten().copied().reduce(f64::max);
-    let (top, when) = (ceiling(peak.unwrap_or(0.0).max(limit.unwrap_or(0.0))), |at: usize| {
-        history.start + chrono::Duration::seconds(at as i64 * history.step)
-    });
-    let (parts, slot) = (if history.step * count as i64 > 43_200 { "d" } else { "" }, |at: &Time| {
-        (*at - history.start).num_seconds() / history.step
-    });
+    let peak = series
+        .iter()
+        .flat_map(|series| &series.values)
+        .flatten()
+        .copied()
+        .reduce(f64::max);
+    let (top, when) = (
+        ceiling(peak.unwrap_or(0.0).max(limit.unwrap_or(0.0))),
+        |at: usize| history.start + chrono::Duration::seconds(at as i64 * history.step),
+    );
+    let (parts, slot) = (
+        if history.step * count as i64 > 43_200 {
+            "d"
+        } else {
+            ""
+        },
+        |at: &Time| (*at - history.start).num_seconds() / history.step,
+    );
     let column = |at: usize| {
-        let values = series
+        let values = series.iter().map(|series| {
+            format!(
+                "{} {}",
+                series.name,
+                series.values[at].map_or("not known".into(), unit)
+            )
+        });
+        let events = history
+            .events
             .iter()
-            .map(|series| format!("{} {}", series.name, series.values[at].map_or("not known".into(), unit)));
-        let events = history.events.iter().filter(|(time, _)| slot(time) == at as i64).map(|(_, label)| label.clone());
+            .filter(|(time, _)| slot(time) == at as i64)
+            .map(|(_, label)| label.clone());
         view! { <div><p>{time_with(when(at), parts)}{values.chain(events).map(|text| format!("\n{text}")).collect::<String>()}</p></div> }
     };
-    let marks: String = history.events.iter().map(|(at, _)| format!("M{}.5 0v100", slot(at))).collect();
-    let summary = peak.map_or(format!("{title}: no data"), |peak| format!("{title}: the peak is {}", unit(peak)));
+    let marks: String = history
+        .events
+        .iter()
+        .map(|(at, _)| format!("M{}.5 0v100", slot(at)))
+        .collect();
+    let summary = peak.map_or(format!("{title}: no data"), |peak| {
+        format!("{title}: the peak is {}", unit(peak))
+    });
     view! {
         <figure class="chart">
             <figcaption>

@@ -10,7 +10,9 @@ const MOST_LINES: usize = 100;
 
 pub fn outcome(invocation: &Invocation) -> AnyView {
     match invocation.outcome {
-        Outcome::Ok if invocation.duration_ms.is_none() && !invocation.request_id.is_empty() => tag("", "No report"),
+        Outcome::Ok if invocation.duration_ms.is_none() && !invocation.request_id.is_empty() => {
+            tag("", "No report")
+        }
         Outcome::Ok => tag("good", "OK"),
         outcome => tag("bad", outcome.label()),
     }

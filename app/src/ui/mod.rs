@@ -37,16 +37,24 @@ pub fn prose(text: &str) -> AnyView {
         0 => part.to_owned().into_any(),
         _ => view! { <code>{part.to_owned()}</code> }.into_any(),
     };
-    text.split('`').enumerate().map(part).collect_view().into_any()
+    text.split('`')
+        .enumerate()
+        .map(part)
+        .collect_view()
+        .into_any()
 }
 
 /// "Could not read" must never look like "empty".
 pub fn problem(lead: impl Into<String>, error: &Error) -> AnyView {
-    notice("bad", view! { <p><strong>{lead.into()}</strong>" "{error.message.clone()}" "{prose(&error.remedy)}</p> })
+    notice(
+        "bad",
+        view! { <p><strong>{lead.into()}</strong>" "{error.message.clone()}" "{prose(&error.remedy)}</p> },
+    )
 }
 
 pub fn empty(title: impl Into<String>, text: impl Into<String>) -> AnyView {
-    view! { <div class="state"><h2>{title.into()}</h2><p class="quiet">{text.into()}</p></div> }.into_any()
+    view! { <div class="state"><h2>{title.into()}</h2><p class="quiet">{text.into()}</p></div> }
+        .into_any()
 }
 
 pub fn loading(text: impl Into<String>) -> AnyView {
@@ -63,15 +71,25 @@ pub fn until(at: Time) -> String {
 
 /// `parts` has `d` for the day and `s` for seconds. The browser rewrites it in the reader's zone.
 pub fn time_with(at: Time, parts: &'static str) -> AnyView {
-    let format =
-        [if parts.contains('d') { "%b %-d " } else { "" }, "%H:%M", if parts.contains('s') { ":%S" } else { "" }]
-            .concat();
+    let format = [
+        if parts.contains('d') { "%b %-d " } else { "" },
+        "%H:%M",
+        if parts.contains('s') { ":%S" } else { "" },
+    ]
+    .concat();
     view! { <time datetime=at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true) data-parts=parts>{at.format(&format).to_string()}</time> }.into_any()
 }
 
 /// With the day, unless it is within the last few hours.
 pub fn time(at: Time) -> AnyView {
-    time_with(at, if (engine::now() - at).num_hours().abs() < 12 { "s" } else { "d" })
+    time_with(
+        at,
+        if (engine::now() - at).num_hours().abs() < 12 {
+            "s"
+        } else {
+            "d"
+        },
+    )
 }
 
 pub fn copy(label: &'static str, text: impl Into<String>) -> AnyView {
@@ -106,18 +124,29 @@ pub fn figure(label: &'static str, value: String, note: impl Into<String>) -> An
 }
 
 /// Links of which one is current.
-pub fn tabs(class: &'static str, label: &'static str, links: Vec<(String, String, bool)>) -> AnyView {
+pub fn tabs(
+    class: &'static str,
+    label: &'static str,
+    links: Vec<(String, String, bool)>,
+) -> AnyView {
     let link = |(text, href, current): (String, String, bool)| view! { <a href=href aria-current=current.then_some("page")>{text}</a> };
-    view! { <nav class=class aria-label=label>{links.into_iter().map(link).collect_view()}</nav> }.into_any()
+    view! { <nav class=class aria-label=label>{links.into_iter().map(link).collect_view()}</nav> }
+        .into_any()
 }
 
 /// Returns the chosen range in seconds, and the links to the others.
 pub fn ranges(page: &Page, choices: &[(&str, i64)], default: i64) -> (i64, AnyView) {
-    let chosen =
-        page.parsed("range").filter(|range| choices.iter().any(|(_, seconds)| seconds == range)).unwrap_or(default);
-    let links = choices
-        .iter()
-        .map(|(label, seconds)| (label.to_string(), page.with(&[("range", &seconds.to_string())]), *seconds == chosen));
+    let chosen = page
+        .parsed("range")
+        .filter(|range| choices.iter().any(|(_, seconds)| seconds == range))
+        .unwrap_or(default);
+    let links = choices.iter().map(|(label, seconds)| {
+        (
+            label.to_string(),
+            page.with(&[("range", &seconds.to_string())]),
+            *seconds == chosen,
+        )
+    });
     (chosen, tabs("segments", "Time range", links.collect()))
 }
 
@@ -126,7 +155,9 @@ pub fn pager(page: &Page, size: usize, shown: usize, total: Option<u64>) -> Opti
     let offset = page.offset(size);
     let has_more = total.map_or(shown == size, |total| ((offset + shown) as u64) < total);
     let link = |number: usize, label: &'static str| view! { <a class="button" href=page.with(&[("page", &number.to_string()), ("m", "")])>{label}</a> };
-    let of = total.map(|total| format!(" of {}", words::count(total))).unwrap_or_default();
+    let of = total
+        .map(|total| format!(" of {}", words::count(total)))
+        .unwrap_or_default();
     (offset > 0 || has_more).then(|| {
         view! {
             <div class="pager">

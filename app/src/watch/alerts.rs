@@ -23,7 +23,12 @@ async fn silence(
 ) -> Result<String, AppError> {
     let page = action::page()?;
     page.engine()
-        .silence(&page.actor, &address(&account, &name), rule, (hours > 0).then(|| Duration::from_hours(hours.into())))
+        .silence(
+            &page.actor,
+            &address(&account, &name),
+            rule,
+            (hours > 0).then(|| Duration::from_hours(hours.into())),
+        )
         .await?;
     Ok(page.safe_return(&back))
 }
@@ -43,10 +48,18 @@ fn row(page: &Page, alert: &Alert) -> AnyView {
         _ => page.queue_link(&at, "", &[]),
     };
     let button = |hours: u16, label: &'static str| view! { <button name="hours" value=hours>{label}</button> };
-    let silenced =
-        alert.silenced.as_ref().and_then(|hush| Some(format!("by {}, for {}", hush.author, ui::until(hush.until?))));
-    let buttons =
-        if silenced.is_some() { vec![button(0, "Lift")] } else { vec![button(1, "1 h"), button(24, "1 day")] };
+    let silenced = alert.silenced.as_ref().and_then(|hush| {
+        Some(format!(
+            "by {}, for {}",
+            hush.author,
+            ui::until(hush.until?)
+        ))
+    });
+    let buttons = if silenced.is_some() {
+        vec![button(0, "Lift")]
+    } else {
+        vec![button(1, "1 h"), button(24, "1 day")]
+    };
     view! {
         <tr>
             <td>{if alert.ended_at.is_some() { ui::tag("", "Ended") } else { ui::tag("bad", "Firing") }}</td>
@@ -59,8 +72,11 @@ fn row(page: &Page, alert: &Alert) -> AnyView {
 }
 
 pub async fn page(page: Page) -> Reply {
-    let (alerts, (undelivered, why), config) =
-        (page.engine().alerts(&page.actor).await?, page.engine().undelivered().await?, &page.engine().config.alerts);
+    let (alerts, (undelivered, why), config) = (
+        page.engine().alerts(&page.actor).await?,
+        page.engine().undelivered().await?,
+        &page.engine().config.alerts,
+    );
     let span = |length: Duration| words::span(length.as_secs() as i64);
     let rules = [
         (

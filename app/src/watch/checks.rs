@@ -25,7 +25,12 @@ async fn mute(
 ) -> Result<String, AppError> {
     let page = action::page()?;
     page.engine()
-        .mute(&page.actor, &address(&account, &name), &rule, (!lift).then(|| reason.unwrap_or_default()))
+        .mute(
+            &page.actor,
+            &address(&account, &name),
+            &rule,
+            (!lift).then(|| reason.unwrap_or_default()),
+        )
         .await?;
     Ok(page.safe_return(&back))
 }
@@ -40,7 +45,11 @@ async fn check_again(back: String) -> Result<String, AppError> {
 fn finding(page: &Page, finding: &Finding) -> AnyView {
     let at = address(&finding.account, &finding.resource);
     let link = (finding.resource != "*").then(|| {
-        if finding.is_queue { page.queue_link(&at, "", &[("view", "details")]) } else { page.consumer_link(&at, &[]) }
+        if finding.is_queue {
+            page.queue_link(&at, "", &[("view", "details")])
+        } else {
+            page.consumer_link(&at, &[])
+        }
     });
     let label = ["Error", "Warning", "Advice", "Not run"][finding.severity as usize];
     let muting = (finding.severity != Severity::NotRun && page.may(Role::Operator, &at)).then(|| match finding.muted {
@@ -70,8 +79,12 @@ fn finding(page: &Page, finding: &Finding) -> AnyView {
 }
 
 pub async fn page(page: Page) -> Reply {
-    let (mut findings, filter) =
-        (page.engine().findings(&page.actor, Duration::from_millis(300)).await?, page.param("q").to_lowercase());
+    let (mut findings, filter) = (
+        page.engine()
+            .findings(&page.actor, Duration::from_millis(300))
+            .await?,
+        page.param("q").to_lowercase(),
+    );
     findings.iter_mut().for_each(|all| {
         all.retain(|finding| {
             finding.resource.to_lowercase().contains(&filter)

@@ -22,28 +22,50 @@ fn corner(node: &PipelineNode) -> (usize, usize) {
 }
 
 fn is_troubled(node: &PipelineNode) -> bool {
-    node.queue.as_ref().is_some_and(engine::QueueView::needs_attention)
+    node.queue
+        .as_ref()
+        .is_some_and(engine::QueueView::needs_attention)
 }
 
 fn node(page: &Page, account: &str, node: &PipelineNode) -> AnyView {
     let ((x, y), at) = (corner(node), address(account, &node.name));
-    let depth = node.queue.as_ref().and_then(|view| view.queue.read_at.map(|_| view.queue.depth.total()));
+    let depth = node
+        .queue
+        .as_ref()
+        .and_then(|view| view.queue.read_at.map(|_| view.queue.depth.total()));
     let total = depth.map(words::count).unwrap_or_default();
     let (link, caption) = match node.kind {
         NodeKind::Topic => (page.with(&[("focus", &node.name)]), "Topic".into()),
-        NodeKind::Consumer => {
-            (page.consumer_link(&at, &[]), if node.name.contains('/') { "Worker" } else { "Function" }.into())
-        }
+        NodeKind::Consumer => (
+            page.consumer_link(&at, &[]),
+            if node.name.contains('/') {
+                "Worker"
+            } else {
+                "Function"
+            }
+            .into(),
+        ),
         NodeKind::Queue => (
             page.queue_link(&at, "", &[]),
-            node.queue.as_ref().and_then(|view| view.verdict.as_ref()).map_or(
-                depth.map_or("Queue".into(), |depth| format!("Queue, {}", words::messages(depth))),
-                |verdict| format!("{total}, {}", verdict.text),
-            ),
+            node.queue
+                .as_ref()
+                .and_then(|view| view.verdict.as_ref())
+                .map_or(
+                    depth.map_or("Queue".into(), |depth| {
+                        format!("Queue, {}", words::messages(depth))
+                    }),
+                    |verdict| format!("{total}, {}", verdict.text),
+                ),
         ),
         NodeKind::Dlq => (page.queue_link(&at, "", &[]), format!("DLQ, {total} dead")),
     };
-    let link = leptos::svg::a().attr("href", link).class(if is_troubled(node) { "node bad" } else { "node" });
+    let link = leptos::svg::a()
+        .attr("href", link)
+        .class(if is_troubled(node) {
+            "node bad"
+        } else {
+            "node"
+        });
     link.child(view! {
         <rect x=x y=y width=WIDTH height=HEIGHT rx=if node.kind == NodeKind::Topic { 28 } else { 8 }/>
         <text x=x + 16 y=y + 25>{words::clip(&node.name, 22)}</text>
@@ -56,17 +78,30 @@ fn diagram(page: &Page, pipeline: &Pipeline) -> AnyView {
     let edge = |(from, to, label): &(usize, usize, String)| {
         let ((x1, y1), (x2, y2)) = (corner(&pipeline.nodes[*from]), corner(&pipeline.nodes[*to]));
         let (x1, y1, y2) = (x1 + WIDTH, y1 + HEIGHT / 2, y2 + HEIGHT / 2);
-        let class = if pipeline.nodes[*to].kind == NodeKind::Dlq { "edge dashed" } else { "edge" };
+        let class = if pipeline.nodes[*to].kind == NodeKind::Dlq {
+            "edge dashed"
+        } else {
+            "edge"
+        };
         view! {
             <path class=class d=format!("M{x1} {y1}c22 0 22 {0} 44 {0}H{x2}m-6 -4l6 4l-6 4", y2 as i64 - y1 as i64)/>
             <text class="caption" x=x2.saturating_sub(10) y=y2 - 8 text-anchor="end">{label.split(':').next().map(String::from)}</text>
         }
     };
-    let height = pipeline.nodes.iter().map(|node| corner(node).1).max().unwrap_or(0) + HEIGHT + 2;
-    let filters = pipeline
-        .edges
+    let height = pipeline
+        .nodes
         .iter()
-        .filter_map(|(_, to, label)| Some((pipeline.nodes[*to].name.clone(), label.split_once(": ")?.1.to_owned())));
+        .map(|node| corner(node).1)
+        .max()
+        .unwrap_or(0)
+        + HEIGHT
+        + 2;
+    let filters = pipeline.edges.iter().filter_map(|(_, to, label)| {
+        Some((
+            pipeline.nodes[*to].name.clone(),
+            label.split_once(": ")?.1.to_owned(),
+        ))
+    });
     view! {
         <div class="panel">
             {page.account_tag(&pipeline.account)}
@@ -84,14 +119,29 @@ fn diagram(page: &Page, pipeline: &Pipeline) -> AnyView {
 }
 
 pub async fn page(page: Page) -> Reply {
-    let (focus, filter) = (Some(page.param("focus")).filter(|focus| !focus.is_empty()), page.param("q").to_lowercase());
-    let mut pipelines = page.engine().pipelines(&page.actor, focus.or(Some(page.param("q")))).await?;
-    pipelines.retain(|pipeline| pipeline.nodes.iter().any(|node| node.name.to_lowercase().contains(&filter)));
+    let (focus, filter) = (
+        Some(page.param("focus")).filter(|focus| !focus.is_empty()),
+        page.param("q").to_lowercase(),
+    );
+    let mut pipelines = page
+        .engine()
+        .pipelines(&page.actor, focus.or(Some(page.param("q"))))
+        .await?;
+    pipelines.retain(|pipeline| {
+        pipeline
+            .nodes
+            .iter()
+            .any(|node| node.name.to_lowercase().contains(&filter))
+    });
     let shown = if pipelines.len() <= FEW { FEW } else { 1 };
     for pipeline in pipelines.iter().take(shown) {
         page.engine().mark_viewed(
             &pipeline.account,
-            pipeline.nodes.iter().filter(|node| node.queue.is_some()).map(|node| &*node.name),
+            pipeline
+                .nodes
+                .iter()
+                .filter(|node| node.queue.is_some())
+                .map(|node| &*node.name),
         );
     }
     let snapshots = page.engine().snapshots(&page.actor);

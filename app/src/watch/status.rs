@@ -10,9 +10,22 @@ use crate::{
     ui,
 };
 
-fn permission(Permission { action, purpose, usage }: &Permission) -> AnyView {
+fn permission(
+    Permission {
+        action,
+        purpose,
+        usage,
+    }: &Permission,
+) -> AnyView {
     let state = match &usage.problem {
-        Some(error) => ui::tag("bad", if error.kind == ErrorKind::Denied { "Denied" } else { "Failing" }),
+        Some(error) => ui::tag(
+            "bad",
+            if error.kind == ErrorKind::Denied {
+                "Denied"
+            } else {
+                "Failing"
+            },
+        ),
         None if usage.calls == 0 => ui::tag("", "Not tried"),
         None => ui::tag("good", "Works"),
     };

@@ -34,8 +34,11 @@ pub(crate) struct Account {
 
 impl Account {
     pub fn new(config: config::Account, all: &Config, given: Option<SdkConfig>) -> Self {
-        let account =
-            AccountLabel { name: config.name.clone(), production: config.production, ..AccountLabel::default() };
+        let account = AccountLabel {
+            name: config.name.clone(),
+            production: config.production,
+            ..AccountLabel::default()
+        };
         Self {
             config,
             meter: Meter::default(),
@@ -45,7 +48,10 @@ impl Account {
             aws: Default::default(),
             endpoint: Default::default(),
             triggers_read_at: Default::default(),
-            snapshot: RwLock::new(Arc::new(Snapshot { account, ..Snapshot::default() })),
+            snapshot: RwLock::new(Arc::new(Snapshot {
+                account,
+                ..Snapshot::default()
+            })),
             viewed: Default::default(),
         }
     }
@@ -59,7 +65,8 @@ impl Account {
         if let Some(aws) = slot.as_ref().filter(|aws| !aws.needs_reconnecting()) {
             return Ok(aws.clone());
         }
-        let aws = Arc::new(Aws::connect(&self.config, self.given.clone(), self.meter.clone()).await?);
+        let aws =
+            Arc::new(Aws::connect(&self.config, self.given.clone(), self.meter.clone()).await?);
         *self.endpoint.write() = aws.endpoint().into();
         self.update(|snapshot| snapshot.account.region = aws.region());
         Ok(slot.insert(aws).clone())
@@ -92,11 +99,16 @@ impl Account {
 
     pub fn mark_viewed<'a>(&self, queues: impl IntoIterator<Item = &'a str>) {
         let now = clock::now();
-        self.viewed.lock().extend(queues.into_iter().map(|name| (name.to_owned(), now)));
+        self.viewed
+            .lock()
+            .extend(queues.into_iter().map(|name| (name.to_owned(), now)));
     }
 
     pub fn is_viewed(&self, queue: &str) -> bool {
-        self.viewed.lock().get(queue).is_some_and(|at| clock::seconds_since(*at) < 20)
+        self.viewed
+            .lock()
+            .get(queue)
+            .is_some_and(|at| clock::seconds_since(*at) < 20)
     }
 
     /// Whether the account's name and tag filters let this queue in.
@@ -105,7 +117,12 @@ impl Account {
     }
 
     pub fn lets_in(&self, name: &str, tags: &BTreeMap<String, String>) -> bool {
-        self.includes_name(name) && self.config.tags.iter().all(|(key, value)| tags.get(key) == Some(value))
+        self.includes_name(name)
+            && self
+                .config
+                .tags
+                .iter()
+                .all(|(key, value)| tags.get(key) == Some(value))
     }
 
     pub fn has_filters(&self) -> bool {
@@ -113,6 +130,11 @@ impl Account {
     }
 
     fn includes_name(&self, name: &str) -> bool {
-        self.config.queues.is_empty() || self.config.queues.iter().any(|pattern| config::matches(pattern, name))
+        self.config.queues.is_empty()
+            || self
+                .config
+                .queues
+                .iter()
+                .any(|pattern| config::matches(pattern, name))
     }
 }

@@ -39,12 +39,19 @@ fn trigger(mapping: lambda::EventSourceMappingConfiguration) -> Option<Trigger> 
             .contains(&lambda::FunctionResponseType::ReportBatchItemFailures),
         hidden_filters: mapping.kms_key_arn.is_some() && mapping.filter_criteria.is_none(),
         id: mapping.uuid?,
-        queue_arn: mapping.event_source_arn.filter(|arn| arn.contains(":sqs:"))?,
+        queue_arn: mapping
+            .event_source_arn
+            .filter(|arn| arn.contains(":sqs:"))?,
         function_arn: mapping.function_arn?,
         batch_size: mapping.batch_size.unwrap_or(10),
-        window: mapping.maximum_batching_window_in_seconds.unwrap_or(0).into(),
+        window: mapping
+            .maximum_batching_window_in_seconds
+            .unwrap_or(0)
+            .into(),
         state: mapping.state.unwrap_or_default(),
-        max_concurrency: mapping.scaling_config.and_then(|scaling| scaling.maximum_concurrency),
+        max_concurrency: mapping
+            .scaling_config
+            .and_then(|scaling| scaling.maximum_concurrency),
         filters: mapping
             .filter_criteria
             .and_then(|c| c.filters)
@@ -57,7 +64,8 @@ fn trigger(mapping: lambda::EventSourceMappingConfiguration) -> Option<Trigger> 
 
 impl Aws {
     fn lambda(&self) -> &aws_sdk_lambda::Client {
-        self.lambda.get_or_init(|| aws_sdk_lambda::Client::new(&self.sdk))
+        self.lambda
+            .get_or_init(|| aws_sdk_lambda::Client::new(&self.sdk))
     }
 
     pub async fn triggers(&self) -> Result<Vec<Trigger>> {
@@ -65,13 +73,21 @@ impl Aws {
         let (mut pages, mut triggers) = (request.into_paginator().send(), Vec::new());
         while let Some(page) = pages.next().await {
             let page = self.note("lambda:ListEventSourceMappings", "this account", page)?;
-            triggers.extend(page.event_source_mappings.into_iter().flatten().filter_map(trigger));
+            triggers.extend(
+                page.event_source_mappings
+                    .into_iter()
+                    .flatten()
+                    .filter_map(trigger),
+            );
         }
         Ok(triggers)
     }
 
     pub async fn functions(&self) -> Result<Vec<Function>> {
-        let (mut pages, mut functions) = (self.lambda().list_functions().into_paginator().send(), Vec::new());
+        let (mut pages, mut functions) = (
+            self.lambda().list_functions().into_paginator().send(),
+            Vec::new(),
+        );
         while let Some(page) = pages.next().await {
             functions.extend(
                 self.note("lambda:ListFunctions", "this account", page)?
@@ -86,7 +102,13 @@ impl Aws {
 
     /// An alias or version in `name` selects that version's settings.
     pub async fn function(&self, name: &str) -> Result<Function> {
-        let answer = self.lambda().get_function_configuration().function_name(name).send().boxed().await;
+        let answer = self
+            .lambda()
+            .get_function_configuration()
+            .function_name(name)
+            .send()
+            .boxed()
+            .await;
         Ok(function!(self.note(
             "lambda:GetFunctionConfiguration",
             &format!("the function {}", function_name(name)),
@@ -95,13 +117,29 @@ impl Aws {
     }
 
     pub async fn reserved_concurrency(&self, name: &str) -> Result<Option<i32>> {
-        let answer = self.lambda().get_function_concurrency().function_name(name).send().boxed().await;
-        Ok(self.note("lambda:GetFunctionConcurrency", name, answer)?.reserved_concurrent_executions)
+        let answer = self
+            .lambda()
+            .get_function_concurrency()
+            .function_name(name)
+            .send()
+            .boxed()
+            .await;
+        Ok(self
+            .note("lambda:GetFunctionConcurrency", name, answer)?
+            .reserved_concurrent_executions)
     }
 
     pub async fn failure_destinations(&self, name: &str) -> Result<Vec<String>> {
-        let answer = self.lambda().list_function_event_invoke_configs().function_name(name).send().boxed().await;
-        let configs = self.note("lambda:ListFunctionEventInvokeConfigs", name, answer)?.function_event_invoke_configs;
+        let answer = self
+            .lambda()
+            .list_function_event_invoke_configs()
+            .function_name(name)
+            .send()
+            .boxed()
+            .await;
+        let configs = self
+            .note("lambda:ListFunctionEventInvokeConfigs", name, answer)?
+            .function_event_invoke_configs;
         Ok(configs
             .into_iter()
             .flatten()
@@ -110,15 +148,25 @@ impl Aws {
     }
 
     pub async fn change_trigger(&self, trigger: &Trigger, change: &TriggerChange) -> Result<()> {
-        let request = self.lambda().update_event_source_mapping().uuid(&trigger.id);
+        let request = self
+            .lambda()
+            .update_event_source_mapping()
+            .uuid(&trigger.id);
         let request = match change {
             TriggerChange::Pause => request.enabled(false),
             TriggerChange::Resume => request.enabled(true),
-            TriggerChange::Cap(most) => {
-                request.scaling_config(lambda::ScalingConfig::builder().set_maximum_concurrency(*most).build())
-            }
+            TriggerChange::Cap(most) => request.scaling_config(
+                lambda::ScalingConfig::builder()
+                    .set_maximum_concurrency(*most)
+                    .build(),
+            ),
         };
-        self.note("lambda:UpdateEventSourceMapping", trigger.function(), request.send().boxed().await).map(drop)
+        self.note(
+            "lambda:UpdateEventSourceMapping",
+            trigger.function(),
+            request.send().boxed().await,
+        )
+        .map(drop)
     }
 
     /// One synchronous invoke, never repeated here. The inner error is what the function reported.
@@ -126,18 +174,32 @@ impl Aws {
         let once = aws_sdk_lambda::config::Builder::default()
             .retry_config(RetryConfig::disabled())
             .timeout_config(timeouts(910));
-        let request =
-            self.lambda().invoke().function_name(arn).payload(Blob::new(event)).customize().config_override(once);
-        let answer = self.note("lambda:InvokeFunction", function_name(arn), request.send().boxed().await)?;
-        let reply: serde_json::Value =
-            answer.payload.and_then(|p| serde_json::from_slice(p.as_ref()).ok()).unwrap_or_default();
+        let request = self
+            .lambda()
+            .invoke()
+            .function_name(arn)
+            .payload(Blob::new(event))
+            .customize()
+            .config_override(once);
+        let answer = self.note(
+            "lambda:InvokeFunction",
+            function_name(arn),
+            request.send().boxed().await,
+        )?;
+        let reply: serde_json::Value = answer
+            .payload
+            .and_then(|p| serde_json::from_slice(p.as_ref()).ok())
+            .unwrap_or_default();
         Ok(match answer.function_error {
             Some(kind) => Err(format!(
                 "{}: {}",
                 reply["errorType"].as_str().unwrap_or(&kind),
                 reply["errorMessage"].as_str().unwrap_or_default()
             )),
-            None if reply["batchItemFailures"].as_array().is_some_and(|failed| !failed.is_empty()) => {
+            None if reply["batchItemFailures"]
+                .as_array()
+                .is_some_and(|failed| !failed.is_empty()) =>
+            {
                 Err("batchItemFailures: the function listed it as failed".into())
             }
             None => Ok(()),

@@ -34,12 +34,25 @@ fn by_entry<T: Clone>(
     done: impl Iterator<Item = (String, T)>,
     failed: Vec<sqs::BatchResultErrorEntry>,
 ) -> Vec<EntryResult<T>> {
-    let mut results =
-        vec![Err(Refusal { reason: "SQS's answer left this entry out".into(), passing: true, unsure: true }); count];
+    let mut results = vec![
+        Err(Refusal {
+            reason: "SQS's answer left this entry out".into(),
+            passing: true,
+            unsure: true
+        });
+        count
+    ];
     let failed = failed.into_iter().map(|entry| {
         let passing = !entry.sender_fault || entry.code.contains("Throttl");
         let reason = format!("{}: {}", entry.code, entry.message.unwrap_or_default());
-        (entry.id, Err(Refusal { reason, passing, unsure: false }))
+        (
+            entry.id,
+            Err(Refusal {
+                reason,
+                passing,
+                unsure: false,
+            }),
+        )
     });
     for (id, result) in done.map(|(id, value)| (id, Ok(value))).chain(failed) {
         if let Some(slot) = id.parse().ok().and_then(|at: usize| results.get_mut(at)) {
@@ -49,9 +62,13 @@ fn by_entry<T: Clone>(
     results
 }
 
-fn entries<T, E>(items: &[T], build: impl Fn(String, &T) -> Result<E, BuildError>) -> Result<Option<Vec<E>>> {
-    let unbuildable =
-        |error: BuildError| -> Error { ErrorKind::Invalid.error(error.to_string(), "This is a fault in Nixie.") };
+fn entries<T, E>(
+    items: &[T],
+    build: impl Fn(String, &T) -> Result<E, BuildError>,
+) -> Result<Option<Vec<E>>> {
+    let unbuildable = |error: BuildError| -> Error {
+        ErrorKind::Invalid.error(error.to_string(), "This is a fault in Nixie.")
+    };
     items
         .iter()
         .enumerate()
@@ -65,10 +82,21 @@ fn from_sqs(message: sqs::Message) -> Option<(Message, String)> {
     let mut system = message.attributes.unwrap_or_default();
     let mut take = |name| system.remove(&name);
     let time = |millis: Option<String>| millis?.parse().ok().map(model::time);
-    let attributes = message.message_attributes.into_iter().flatten().map(|(name, value)| {
-        let binary_value = value.binary_value.map(|blob| BASE64_STANDARD.encode(blob));
-        (name, Attribute { data_type: value.data_type, string_value: value.string_value, binary_value })
-    });
+    let attributes = message
+        .message_attributes
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| {
+            let binary_value = value.binary_value.map(|blob| BASE64_STANDARD.encode(blob));
+            (
+                name,
+                Attribute {
+                    data_type: value.data_type,
+                    string_value: value.string_value,
+                    binary_value,
+                },
+            )
+        });
     let received = Message {
         id: message.message_id?,
         body: message.body.unwrap_or_default(),
@@ -77,7 +105,9 @@ fn from_sqs(message: sqs::Message) -> Option<(Message, String)> {
         trace_header: take(System::AwsTraceHeader),
         sent_at: time(take(System::SentTimestamp)).unwrap_or_default(),
         first_received_at: time(take(System::ApproximateFirstReceiveTimestamp)),
-        receives: take(System::ApproximateReceiveCount).and_then(|n| n.parse().ok()).unwrap_or(0),
+        receives: take(System::ApproximateReceiveCount)
+            .and_then(|n| n.parse().ok())
+            .unwrap_or(0),
         source: take(System::DeadLetterQueueSourceArn),
         deduplication_id: take(System::MessageDeduplicationId),
         sequence: take(System::SequenceNumber).and_then(|number| number.parse().ok()),
@@ -86,7 +116,10 @@ fn from_sqs(message: sqs::Message) -> Option<(Message, String)> {
     Some((received, message.receipt_handle?))
 }
 
-fn to_sqs(id: String, outgoing: &Outgoing) -> Result<sqs::SendMessageBatchRequestEntry, BuildError> {
+fn to_sqs(
+    id: String,
+    outgoing: &Outgoing,
+) -> Result<sqs::SendMessageBatchRequestEntry, BuildError> {
     let message = &outgoing.message;
     let mut entry = sqs::SendMessageBatchRequestEntry::builder()
         .id(id)
@@ -108,8 +141,14 @@ fn to_sqs(id: String, outgoing: &Outgoing) -> Result<sqs::SendMessageBatchReques
         entry = entry.message_attributes(name, value.build()?);
     }
     if let Some(trace) = &message.trace_header {
-        let value = sqs::MessageSystemAttributeValue::builder().data_type("String").string_value(trace).build()?;
-        entry = entry.message_system_attributes(sqs::MessageSystemAttributeNameForSends::AwsTraceHeader, value);
+        let value = sqs::MessageSystemAttributeValue::builder()
+            .data_type("String")
+            .string_value(trace)
+            .build()?;
+        entry = entry.message_system_attributes(
+            sqs::MessageSystemAttributeNameForSends::AwsTraceHeader,
+            value,
+        );
     }
     entry.build()
 }
@@ -117,10 +156,20 @@ fn to_sqs(id: String, outgoing: &Outgoing) -> Result<sqs::SendMessageBatchReques
 impl Aws {
     /// One long poll. Each message comes with its receipt handle.
     pub async fn receive(&self, queue: &Queue, hide_for: i32) -> Result<Vec<(Message, String)>> {
-        let request =
-            self.sqs_once.receive_message().queue_url(&queue.url).max_number_of_messages(10).wait_time_seconds(1);
-        let request = request.visibility_timeout(hide_for).message_attribute_names("All");
-        let answer = request.message_system_attribute_names(sqs::MessageSystemAttributeName::All).send().boxed().await;
+        let request = self
+            .sqs_once
+            .receive_message()
+            .queue_url(&queue.url)
+            .max_number_of_messages(10)
+            .wait_time_seconds(1);
+        let request = request
+            .visibility_timeout(hide_for)
+            .message_attribute_names("All");
+        let answer = request
+            .message_system_attribute_names(sqs::MessageSystemAttributeName::All)
+            .send()
+            .boxed()
+            .await;
         Ok(self
             .note("sqs:ReceiveMessage", &queue.name, answer)?
             .messages
@@ -131,27 +180,60 @@ impl Aws {
     }
 
     /// Gives each message's new id.
-    pub async fn send_batch(&self, queue: &Queue, batch: &[Outgoing]) -> Result<Vec<EntryResult<String>>> {
-        let request = self.sqs_once.send_message_batch().queue_url(&queue.url).set_entries(entries(batch, to_sqs)?);
+    pub async fn send_batch(
+        &self,
+        queue: &Queue,
+        batch: &[Outgoing],
+    ) -> Result<Vec<EntryResult<String>>> {
+        let request = self
+            .sqs_once
+            .send_message_batch()
+            .queue_url(&queue.url)
+            .set_entries(entries(batch, to_sqs)?);
         let answer = self.note("sqs:SendMessage", &queue.name, request.send().boxed().await)?;
         Ok(by_entry(
             batch.len(),
-            answer.successful.into_iter().map(|entry| (entry.id, entry.message_id)),
+            answer
+                .successful
+                .into_iter()
+                .map(|entry| (entry.id, entry.message_id)),
             answer.failed,
         ))
     }
 
-    pub async fn delete_batch(&self, queue: &Queue, handles: &[Arc<str>]) -> Result<Vec<EntryResult>> {
+    pub async fn delete_batch(
+        &self,
+        queue: &Queue,
+        handles: &[Arc<str>],
+    ) -> Result<Vec<EntryResult>> {
         let entries = entries(handles, |id, handle| {
-            sqs::DeleteMessageBatchRequestEntry::builder().id(id).receipt_handle(&**handle).build()
+            sqs::DeleteMessageBatchRequestEntry::builder()
+                .id(id)
+                .receipt_handle(&**handle)
+                .build()
         })?;
-        let answer =
-            self.sqs_once.delete_message_batch().queue_url(&queue.url).set_entries(entries).send().boxed().await;
+        let answer = self
+            .sqs_once
+            .delete_message_batch()
+            .queue_url(&queue.url)
+            .set_entries(entries)
+            .send()
+            .boxed()
+            .await;
         let answer = self.note("sqs:DeleteMessage", &queue.name, answer)?;
-        Ok(by_entry(handles.len(), answer.successful.into_iter().map(|entry| (entry.id, ())), answer.failed))
+        Ok(by_entry(
+            handles.len(),
+            answer.successful.into_iter().map(|entry| (entry.id, ())),
+            answer.failed,
+        ))
     }
 
-    pub async fn hide_batch(&self, queue: &Queue, handles: &[Arc<str>], seconds: i32) -> Result<Vec<EntryResult>> {
+    pub async fn hide_batch(
+        &self,
+        queue: &Queue,
+        handles: &[Arc<str>],
+        seconds: i32,
+    ) -> Result<Vec<EntryResult>> {
         let entries = entries(handles, |id, handle| {
             sqs::ChangeMessageVisibilityBatchRequestEntry::builder()
                 .id(id)
@@ -168,6 +250,10 @@ impl Aws {
             .boxed()
             .await;
         let answer = self.note("sqs:ChangeMessageVisibility", &queue.name, answer)?;
-        Ok(by_entry(handles.len(), answer.successful.into_iter().map(|entry| (entry.id, ())), answer.failed))
+        Ok(by_entry(
+            handles.len(),
+            answer.successful.into_iter().map(|entry| (entry.id, ())),
+            answer.failed,
+        ))
     }
 }

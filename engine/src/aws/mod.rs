@@ -76,26 +76,40 @@ pub(crate) fn load_certificates_ahead() {
 
 /// The standard chain, narrowed by what the account's configuration sets.
 async fn load(account: &config::Account) -> SdkConfig {
-    let http = aws_smithy_http_client::Builder::new().build_with_connector_fn(|settings, components| {
-        let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
-        connector.set_connector_settings(settings.cloned()).set_sleep_impl(components.and_then(|c| c.sleep_impl()));
-        connector.tls_provider(TLS).build()
-    });
-    let mut loader =
-        aws_config::defaults(BehaviorVersion::latest()).http_client(http.clone()).timeout_config(timeouts(8));
+    let http =
+        aws_smithy_http_client::Builder::new().build_with_connector_fn(|settings, components| {
+            let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
+            connector
+                .set_connector_settings(settings.cloned())
+                .set_sleep_impl(components.and_then(|c| c.sleep_impl()));
+            connector.tls_provider(TLS).build()
+        });
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .http_client(http.clone())
+        .timeout_config(timeouts(8));
     let mut region = account.region.clone().map(Region::new);
     // The chain puts the environment's keys and region before any profile's, which would make all accounts one.
     if let Some(profile) = &account.profile {
-        let own = ProfileFileRegionProvider::builder().profile_name(profile).build();
+        let own = ProfileFileRegionProvider::builder()
+            .profile_name(profile)
+            .build();
         region = RegionProviderChain::first_try(region)
             .or_else(own)
             .or_else(EnvironmentVariableRegionProvider::new())
             .region()
             .await;
-        let settings = ProviderConfig::without_region().with_behavior_version(Some(BehaviorVersion::latest()));
-        let settings = settings.with_region(region.clone()).with_http_client(http).with_timeout_config(timeouts(8));
-        let credentials = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(profile);
-        loader = loader.profile_name(profile).credentials_provider(credentials.build());
+        let settings =
+            ProviderConfig::without_region().with_behavior_version(Some(BehaviorVersion::latest()));
+        let settings = settings
+            .with_region(region.clone())
+            .with_http_client(http)
+            .with_timeout_config(timeouts(8));
+        let credentials = ProfileFileCredentialsProvider::builder()
+            .configure(&settings)
+            .profile_name(profile);
+        loader = loader
+            .profile_name(profile)
+            .credentials_provider(credentials.build());
     }
     if let Some(region) = region {
         loader = loader.region(region);
@@ -104,16 +118,26 @@ async fn load(account: &config::Account) -> SdkConfig {
         loader = loader.endpoint_url(endpoint);
     }
     let sdk = loader.load().await;
-    let Some(role) = &account.role_arn else { return sdk };
-    let mut assume = AssumeRoleProvider::builder(role).session_name("nixie").configure(&sdk);
+    let Some(role) = &account.role_arn else {
+        return sdk;
+    };
+    let mut assume = AssumeRoleProvider::builder(role)
+        .session_name("nixie")
+        .configure(&sdk);
     if let Some(id) = &account.external_id {
         assume = assume.external_id(id);
     }
-    sdk.into_builder().credentials_provider(SharedCredentialsProvider::new(assume.build().await)).build()
+    sdk.into_builder()
+        .credentials_provider(SharedCredentialsProvider::new(assume.build().await))
+        .build()
 }
 
 impl Aws {
-    pub async fn connect(account: &config::Account, given: Option<SdkConfig>, meter: Meter) -> Result<Self> {
+    pub async fn connect(
+        account: &config::Account,
+        given: Option<SdkConfig>,
+        meter: Meter,
+    ) -> Result<Self> {
         let sdk = match given {
             Some(sdk) => sdk,
             None => Box::pin(load(account)).await,
@@ -124,12 +148,17 @@ impl Aws {
         }
         let sdk = sdk
             .into_builder()
-            .retry_config(RetryConfig::standard().with_max_attempts(4).with_initial_backoff(Duration::from_millis(100)))
+            .retry_config(
+                RetryConfig::standard()
+                    .with_max_attempts(4)
+                    .with_initial_backoff(Duration::from_millis(100)),
+            )
             .timeout_config(timeouts(8))
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .build();
-        let once =
-            aws_sdk_sqs::config::Builder::from(&sdk).retry_config(RetryConfig::disabled()).timeout_config(timeouts(15));
+        let once = aws_sdk_sqs::config::Builder::from(&sdk)
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(timeouts(15));
         Ok(Self {
             sqs: aws_sdk_sqs::Client::new(&sdk),
             sqs_once: aws_sdk_sqs::Client::from_conf(once.build()),
@@ -148,7 +177,9 @@ impl Aws {
     }
 
     pub fn endpoint(&self) -> &str {
-        self.sdk.endpoint_url().map_or("aws", |url| url.trim_end_matches('/'))
+        self.sdk
+            .endpoint_url()
+            .map_or("aws", |url| url.trim_end_matches('/'))
     }
 
     /// The SDK reads a credentials file once, so renewed keys take new clients.
@@ -157,18 +188,27 @@ impl Aws {
     }
 
     /// Counts a finished call, and words its failure.
-    fn note<T, E>(&self, action: &'static str, resource: &str, result: Result<T, SdkError<E>>) -> Result<T>
+    fn note<T, E>(
+        &self,
+        action: &'static str,
+        resource: &str,
+        result: Result<T, SdkError<E>>,
+    ) -> Result<T>
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
         let result = result.map_err(|error| errors::explain(action, resource, &error));
-        let problem = result.as_ref().err().filter(|error| error.kind != ErrorKind::NotFound);
+        let problem = result
+            .as_ref()
+            .err()
+            .filter(|error| error.kind != ErrorKind::NotFound);
         if problem.is_some_and(|error| error.kind == ErrorKind::Credentials) {
             self.credentials_failed.store(true, Ordering::Relaxed);
         }
         let mut meter = self.meter.lock();
         let usage = meter.entry(action).or_default();
-        (usage.calls, usage.units, usage.problem) = (usage.calls + 1, usage.units + 1, problem.cloned());
+        (usage.calls, usage.units, usage.problem) =
+            (usage.calls + 1, usage.units + 1, problem.cloned());
         result
     }
 }

@@ -25,7 +25,10 @@ struct State {
 
 impl Pace {
     pub fn at_most(calls_per_second: f64) -> Self {
-        Self { ceiling: Some(calls_per_second), ..Self::default() }
+        Self {
+            ceiling: Some(calls_per_second),
+            ..Self::default()
+        }
     }
 
     pub async fn turn(&self) {
@@ -36,11 +39,24 @@ impl Pace {
 
     fn try_turn(&self) -> Option<Instant> {
         let (now, mut state) = (Instant::now(), self.state.lock());
-        while state.last_second.pop_front_if(|at| now - *at >= SECOND).is_some() {}
-        if let Some((limit, since)) = state.limit.as_mut().filter(|(_, since)| now - *since > PROBE_AFTER) {
+        while state
+            .last_second
+            .pop_front_if(|at| now - *at >= SECOND)
+            .is_some()
+        {}
+        if let Some((limit, since)) = state
+            .limit
+            .as_mut()
+            .filter(|(_, since)| now - *since > PROBE_AFTER)
+        {
             (*limit, *since) = (*limit * 2.0, now);
         }
-        let limit = state.limit.map(|(limit, _)| limit).into_iter().chain(self.ceiling).fold(f64::INFINITY, f64::min);
+        let limit = state
+            .limit
+            .map(|(limit, _)| limit)
+            .into_iter()
+            .chain(self.ceiling)
+            .fold(f64::INFINITY, f64::min);
         if state.last_second.len() as f64 >= limit {
             return state.last_second.front().map(|at| *at + SECOND);
         }

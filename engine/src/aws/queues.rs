@@ -15,37 +15,70 @@ const PAGE: i32 = 1000;
 fn redrive_policy(json: &str) -> Option<RedrivePolicy> {
     let policy: serde_json::Value = serde_json::from_str(json).ok()?;
     let most = &policy["maxReceiveCount"];
-    let most = most.as_u64().or_else(|| most.as_str()?.parse().ok()).unwrap_or(10);
-    Some(RedrivePolicy { dlq_arn: policy["deadLetterTargetArn"].as_str()?.into(), max_receives: most as u32 })
+    let most = most
+        .as_u64()
+        .or_else(|| most.as_str()?.parse().ok())
+        .unwrap_or(10);
+    Some(RedrivePolicy {
+        dlq_arn: policy["deadLetterTargetArn"].as_str()?.into(),
+        max_receives: most as u32,
+    })
 }
 
 /// As far as a queue's name, URL or ARN states them.
 pub(crate) fn region_and_owner(address: &str) -> Result<(Option<&str>, Option<&str>)> {
-    match address.trim_end_matches('/').split([':', '/']).collect::<Vec<_>>()[..] {
+    match address
+        .trim_end_matches('/')
+        .split([':', '/'])
+        .collect::<Vec<_>>()[..]
+    {
         ["arn", _, "sqs", region, owner, _] => Ok((Some(region), Some(owner))),
         [_, "", "", host, .., owner, _] => {
-            let region = host.strip_prefix("sqs.").and_then(|rest| rest.split_once(".amazonaws."));
+            let region = host
+                .strip_prefix("sqs.")
+                .and_then(|rest| rest.split_once(".amazonaws."));
             Ok((region.map(|(region, _)| region), Some(owner)))
         }
         [_] => Ok((None, None)),
-        _ => Err(ErrorKind::Invalid.error(format!("{address} is not a queue."), "Give a queue's name, URL or ARN.")),
+        _ => Err(ErrorKind::Invalid.error(
+            format!("{address} is not a queue."),
+            "Give a queue's name, URL or ARN.",
+        )),
     }
 }
 
 impl Aws {
     pub async fn list_queues(&self) -> Result<Vec<String>> {
-        let (mut pages, mut urls) = (self.sqs.list_queues().max_results(PAGE).into_paginator().send(), Vec::new());
+        let (mut pages, mut urls) = (
+            self.sqs
+                .list_queues()
+                .max_results(PAGE)
+                .into_paginator()
+                .send(),
+            Vec::new(),
+        );
         while let Some(page) = pages.next().await {
-            urls.extend(self.note("sqs:ListQueues", "this account", page)?.queue_urls.unwrap_or_default());
+            urls.extend(
+                self.note("sqs:ListQueues", "this account", page)?
+                    .queue_urls
+                    .unwrap_or_default(),
+            );
         }
         Ok(urls)
     }
 
     pub async fn dead_letter_sources(&self, dlq: &str) -> Result<Vec<String>> {
-        let request = self.sqs.list_dead_letter_source_queues().queue_url(dlq).max_results(PAGE);
+        let request = self
+            .sqs
+            .list_dead_letter_source_queues()
+            .queue_url(dlq)
+            .max_results(PAGE);
         let (mut pages, mut urls) = (request.into_paginator().send(), Vec::new());
         while let Some(page) = pages.next().await {
-            urls.extend(self.note("sqs:ListDeadLetterSourceQueues", short_name(dlq), page)?.queue_urls);
+            urls.extend(
+                self.note("sqs:ListDeadLetterSourceQueues", short_name(dlq), page)?
+                    .queue_urls,
+            );
         }
         Ok(urls)
     }
@@ -55,25 +88,63 @@ impl Aws {
         let name = short_name(address);
         let (region, owner) = region_and_owner(address)?;
         if let Some(region) = region.filter(|region| Some(*region) != self.region().as_deref()) {
-            let message =
-                format!("{name} is in {region}, and this account is set to {}.", self.region().unwrap_or_default());
-            return Err(ErrorKind::NotFound.error(message, "Set AWS_REGION, or configure an account for that region."));
+            let message = format!(
+                "{name} is in {region}, and this account is set to {}.",
+                self.region().unwrap_or_default()
+            );
+            return Err(ErrorKind::NotFound.error(
+                message,
+                "Set AWS_REGION, or configure an account for that region.",
+            ));
         }
-        let request = self.sqs.get_queue_url().queue_name(name).set_queue_owner_aws_account_id(owner.map(Into::into));
+        let request = self
+            .sqs
+            .get_queue_url()
+            .queue_name(name)
+            .set_queue_owner_aws_account_id(owner.map(Into::into));
         Ok(self
-            .note("sqs:GetQueueUrl", &format!("the queue {name}"), request.send().boxed().await)?
+            .note(
+                "sqs:GetQueueUrl",
+                &format!("the queue {name}"),
+                request.send().boxed().await,
+            )?
             .queue_url
             .unwrap_or_default())
     }
 
     pub async fn describe(&self, url: &str) -> Result<Queue> {
-        let (name, request) = (short_name(url), self.sqs.get_queue_attributes().queue_url(url));
-        let answer = request.attribute_names(QueueAttributeName::All).send().boxed().await;
-        let all =
-            self.note("sqs:GetQueueAttributes", &format!("the queue {name}"), answer)?.attributes.unwrap_or_default();
-        let all: HashMap<&str, &String> = all.iter().map(|(key, value)| (key.as_str(), value)).collect();
-        let text = |key| all.get(key).map(|value| value.to_string()).filter(|value| !value.is_empty());
-        let number = |key| text(key).and_then(|value| value.parse::<i64>().ok()).unwrap_or(0).max(0);
+        let (name, request) = (
+            short_name(url),
+            self.sqs.get_queue_attributes().queue_url(url),
+        );
+        let answer = request
+            .attribute_names(QueueAttributeName::All)
+            .send()
+            .boxed()
+            .await;
+        let all = self
+            .note(
+                "sqs:GetQueueAttributes",
+                &format!("the queue {name}"),
+                answer,
+            )?
+            .attributes
+            .unwrap_or_default();
+        let all: HashMap<&str, &String> = all
+            .iter()
+            .map(|(key, value)| (key.as_str(), value))
+            .collect();
+        let text = |key| {
+            all.get(key)
+                .map(|value| value.to_string())
+                .filter(|value| !value.is_empty())
+        };
+        let number = |key| {
+            text(key)
+                .and_then(|value| value.parse::<i64>().ok())
+                .unwrap_or(0)
+                .max(0)
+        };
         let is_on = |key| text(key).is_some_and(|value| value == "true");
         Ok(Queue {
             name: name.into(),
@@ -102,13 +173,33 @@ impl Aws {
     }
 
     pub async fn tags(&self, url: &str) -> Result<BTreeMap<String, String>> {
-        let answer = self.sqs.list_queue_tags().queue_url(url).send().boxed().await;
-        Ok(self.note("sqs:ListQueueTags", short_name(url), answer)?.tags.into_iter().flatten().collect())
+        let answer = self
+            .sqs
+            .list_queue_tags()
+            .queue_url(url)
+            .send()
+            .boxed()
+            .await;
+        Ok(self
+            .note("sqs:ListQueueTags", short_name(url), answer)?
+            .tags
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     pub async fn purge(&self, queue: &Queue) -> Result<()> {
-        self.note("sqs:PurgeQueue", &queue.name, self.sqs_once.purge_queue().queue_url(&queue.url).send().boxed().await)
-            .map(drop)
+        self.note(
+            "sqs:PurgeQueue",
+            &queue.name,
+            self.sqs_once
+                .purge_queue()
+                .queue_url(&queue.url)
+                .send()
+                .boxed()
+                .await,
+        )
+        .map(drop)
     }
 
     /// Returns the task's handle.
@@ -118,21 +209,44 @@ impl Aws {
         to: Option<String>,
         rate: Option<i32>,
     ) -> Result<Option<String>> {
-        let request = self.sqs_once.start_message_move_task().source_arn(&queue.arn).set_destination_arn(to);
-        let answer = request.set_max_number_of_messages_per_second(rate).send().boxed().await;
-        Ok(self.note("sqs:StartMessageMoveTask", &queue.name, answer)?.task_handle)
+        let request = self
+            .sqs_once
+            .start_message_move_task()
+            .source_arn(&queue.arn)
+            .set_destination_arn(to);
+        let answer = request
+            .set_max_number_of_messages_per_second(rate)
+            .send()
+            .boxed()
+            .await;
+        Ok(self
+            .note("sqs:StartMessageMoveTask", &queue.name, answer)?
+            .task_handle)
     }
 
     /// Newest first.
     pub async fn move_tasks(&self, queue: &Queue) -> Result<Vec<MoveTask>> {
-        let answer = self.sqs.list_message_move_tasks().source_arn(&queue.arn).max_results(10).send().boxed().await;
-        let tasks = self.note("sqs:ListMessageMoveTasks", &queue.name, answer)?.results.into_iter().flatten();
+        let answer = self
+            .sqs
+            .list_message_move_tasks()
+            .source_arn(&queue.arn)
+            .max_results(10)
+            .send()
+            .boxed()
+            .await;
+        let tasks = self
+            .note("sqs:ListMessageMoveTasks", &queue.name, answer)?
+            .results
+            .into_iter()
+            .flatten();
         let tasks = tasks.map(|task| MoveTask {
             handle: task.task_handle,
             status: task.status.unwrap_or_default(),
             destination: task.destination_arn,
             moved: task.approximate_number_of_messages_moved as u64,
-            total: task.approximate_number_of_messages_to_move.map(|n| n as u64),
+            total: task
+                .approximate_number_of_messages_to_move
+                .map(|n| n as u64),
             failure: task.failure_reason,
             started_at: model::time(task.started_timestamp),
         });
@@ -140,7 +254,14 @@ impl Aws {
     }
 
     pub async fn cancel_move_task(&self, queue: &Queue, handle: &str) -> Result<()> {
-        let answer = self.sqs.cancel_message_move_task().task_handle(handle).send().boxed().await;
-        self.note("sqs:CancelMessageMoveTask", &queue.name, answer).map(drop)
+        let answer = self
+            .sqs
+            .cancel_message_move_task()
+            .task_handle(handle)
+            .send()
+            .boxed()
+            .await;
+        self.note("sqs:CancelMessageMoveTask", &queue.name, answer)
+            .map(drop)
     }
 }

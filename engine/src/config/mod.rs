@@ -73,7 +73,12 @@ pub struct SignIn {
 
 impl Default for SignIn {
     fn default() -> Self {
-        Self { tokens: false, oidc: None, proxy: None, session_length: DAY / 2 }
+        Self {
+            tokens: false,
+            oidc: None,
+            proxy: None,
+            session_length: DAY / 2,
+        }
     }
 }
 
@@ -141,7 +146,11 @@ pub struct QueueRule {
 
 impl QueueRule {
     pub(crate) fn applies(&self, account: &str, queue: &str) -> bool {
-        matches(&self.name, queue) && self.account.as_ref().is_none_or(|pattern| matches(pattern, account))
+        matches(&self.name, queue)
+            && self
+                .account
+                .as_ref()
+                .is_none_or(|pattern| matches(pattern, account))
     }
 }
 
@@ -187,13 +196,22 @@ impl Default for Alerts {
 impl Config {
     pub fn accounts(&self) -> Vec<Account> {
         if self.account.is_empty() {
-            vec![Account { name: "default".into(), ..Account::default() }]
+            vec![Account {
+                name: "default".into(),
+                ..Account::default()
+            }]
         } else {
             self.account.clone()
         }
     }
 
-    pub(crate) fn rules<'a>(&'a self, account: &'a str, queue: &'a str) -> impl Iterator<Item = &'a QueueRule> {
-        self.queue.iter().filter(move |rule| rule.applies(account, queue))
+    pub(crate) fn rules<'a>(
+        &'a self,
+        account: &'a str,
+        queue: &'a str,
+    ) -> impl Iterator<Item = &'a QueueRule> {
+        self.queue
+            .iter()
+            .filter(move |rule| rule.applies(account, queue))
     }
 }

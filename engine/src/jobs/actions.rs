@@ -11,37 +11,58 @@ use crate::{Engine, access::Cleared, clock};
 
 fn trigger_of(cleared: &Cleared, request: &Request) -> Result<(Trigger, TriggerChange)> {
     let (snapshot, name) = (cleared.account.snapshot(), &cleared.queue.name);
-    snapshot.problems.get(&model::Panel::Triggers).cloned().map_or(Ok(()), Err)?;
-    let change = request
-        .trigger
-        .clone()
-        .filter(|change| !matches!(change, TriggerChange::Cap(Some(most)) if !(2..=1000).contains(most)));
+    snapshot
+        .problems
+        .get(&model::Panel::Triggers)
+        .cloned()
+        .map_or(Ok(()), Err)?;
+    let change = request.trigger.clone().filter(
+        |change| !matches!(change, TriggerChange::Cap(Some(most)) if !(2..=1000).contains(most)),
+    );
     let change = change.ok_or_else(|| {
-        ErrorKind::Invalid.error("A trigger can be paused, resumed, or capped at 2 to 1,000.", "Say which.")
+        ErrorKind::Invalid.error(
+            "A trigger can be paused, resumed, or capped at 2 to 1,000.",
+            "Say which.",
+        )
     })?;
     let links = snapshot.links(name);
     match links
         .triggers
         .iter()
         .filter(|trigger| {
-            request.function.as_ref().is_none_or(|wanted| trigger.function() == wanted || trigger.id == *wanted)
+            request
+                .function
+                .as_ref()
+                .is_none_or(|wanted| trigger.function() == wanted || trigger.id == *wanted)
         })
         .at_most_one()
     {
         Ok(Some(trigger)) => Ok((trigger.clone(), change)),
-        Ok(None) => Err(ErrorKind::NotFound
-            .error(format!("{name} has no such Lambda trigger."), "Name the source queue, not its DLQ.")),
+        Ok(None) => Err(ErrorKind::NotFound.error(
+            format!("{name} has no such Lambda trigger."),
+            "Name the source queue, not its DLQ.",
+        )),
         Err(several) => Err(ErrorKind::Question.error(
-            format!("{name} has several triggers: {}.", several.map(Trigger::function).join(", ")),
+            format!(
+                "{name} has several triggers: {}.",
+                several.map(Trigger::function).join(", ")
+            ),
             "Name the function.",
         )),
     }
 }
 
 fn earlier_value(trigger: &Trigger) -> String {
-    let cap =
-        trigger.max_concurrency.map_or("no cap on concurrency".into(), |most| format!("concurrency capped at {most}"));
-    format!("Before this, the trigger to {} was {}, with {cap}.", trigger.function(), trigger.state.to_lowercase())
+    let cap = trigger
+        .max_concurrency
+        .map_or("no cap on concurrency".into(), |most| {
+            format!("concurrency capped at {most}")
+        });
+    format!(
+        "Before this, the trigger to {} was {}, with {cap}.",
+        trigger.function(),
+        trigger.state.to_lowercase()
+    )
 }
 
 impl Engine {
@@ -93,13 +114,22 @@ impl Engine {
             Kind::MoveTask => return self.run_move_task(job, cleared).await,
             _ => return self.erase(job, cleared).await,
         };
-        Ok(Ending { status: Some(status), ..JobState::Finished.into() })
+        Ok(Ending {
+            status: Some(status),
+            ..JobState::Finished.into()
+        })
     }
 
     pub(super) async fn set_status(&self, id: model::JobId, status: Option<String>) -> Result<()> {
         self.store
             .durable
-            .run(move |db| db.execute("UPDATE jobs SET status = ? WHERE id = ?", params![status, id.0]).map(drop))
+            .run(move |db| {
+                db.execute(
+                    "UPDATE jobs SET status = ? WHERE id = ?",
+                    params![status, id.0],
+                )
+                .map(drop)
+            })
             .await
     }
 

@@ -5,11 +5,20 @@ use model::{ErrorKind, Kind, Panel, Place, Preview, Request, Result, Selection, 
 use crate::{Engine, access::Cleared};
 
 impl Engine {
-    pub(super) async fn caution(&self, cleared: &Cleared, request: &Request, preview: &mut Preview) -> Result<()> {
-        let Preview { notes, warnings, .. } = preview;
+    pub(super) async fn caution(
+        &self,
+        cleared: &Cleared,
+        request: &Request,
+        preview: &mut Preview,
+    ) -> Result<()> {
+        let Preview {
+            notes, warnings, ..
+        } = preview;
         notes.extend(self.note(request));
         let (fifo, queued) = (cleared.queue.is_fifo(), cleared.queue.depth.total());
-        if request.from == Place::Queue && matches!(request.kind, Kind::Redrive | Kind::Delete | Kind::MoveTask) {
+        if request.from == Place::Queue
+            && matches!(request.kind, Kind::Redrive | Kind::Delete | Kind::MoveTask)
+        {
             match self.in_custody(&cleared.key).await? {
                 0 => {}
                 kept if fifo && request.kind != Kind::Delete => warnings.push(format!(
@@ -19,7 +28,10 @@ impl Engine {
                 kept => notes.push(format!("This leaves out the {} in custody.", words::messages(kept))),
             }
         }
-        if fifo && matches!(request.kind, Kind::Take | Kind::PutBack) && request.selection != Some(Selection::All) {
+        if fifo
+            && matches!(request.kind, Kind::Take | Kind::PutBack)
+            && request.selection != Some(Selection::All)
+        {
             warnings.push("This can split a group between custody and the queue, and a redrive of either part may then reorder it.".into());
         }
         if fifo && queued > 0 && request.kind == Kind::Redrive && request.from == Place::Custody {
@@ -39,15 +51,25 @@ impl Engine {
             ));
         }
         if request.kind == Kind::Erase {
-            let only = if request.from == Place::Custody { " Custody may have their only copies." } else { "" };
+            let only = if request.from == Place::Custody {
+                " Custody may have their only copies."
+            } else {
+                ""
+            };
             warnings.push(format!(
                 "Erasing removes these payloads from Nixie's store for good.{only} It cannot be undone."
             ));
         }
         // An emulator with no Lambda refuses the call, and has no triggers.
-        let unread = cleared.account.snapshot().problems.get(&Panel::Triggers).cloned();
+        let unread = cleared
+            .account
+            .snapshot()
+            .problems
+            .get(&Panel::Triggers)
+            .cloned();
         if let Some(error) = unread.filter(|error| {
-            request.kind.feeds_consumer() && !matches!(error.kind, ErrorKind::Refused | ErrorKind::NotFound)
+            request.kind.feeds_consumer()
+                && !matches!(error.kind, ErrorKind::Refused | ErrorKind::NotFound)
         }) {
             warnings.push(format!(
                 "{} So Nixie cannot tell whether a trigger is off, or has a filter that would discard these.",

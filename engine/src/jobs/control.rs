@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use model::{
-    Actor, Confirmation, Counts, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Request, Result, Role, words,
+    Actor, Confirmation, Counts, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Request,
+    Result, Role, words,
 };
 use rusqlite::{OptionalExtension, params};
 
@@ -30,20 +31,39 @@ pub(super) struct Ending {
 
 impl From<JobState> for Ending {
     fn from(state: JobState) -> Self {
-        Self { state, error: None, status: None, complete: None, follow_for: None }
+        Self {
+            state,
+            error: None,
+            status: None,
+            complete: None,
+            follow_for: None,
+        }
     }
 }
 
 impl From<Error> for Ending {
     fn from(error: Error) -> Self {
-        let mends = error.kind.passes() || matches!(error.kind, ErrorKind::Credentials | ErrorKind::Store);
-        Self { error: Some(error), ..Self::from(if mends { JobState::Interrupted } else { JobState::Failed }) }
+        let mends =
+            error.kind.passes() || matches!(error.kind, ErrorKind::Credentials | ErrorKind::Store);
+        Self {
+            error: Some(error),
+            ..Self::from(if mends {
+                JobState::Interrupted
+            } else {
+                JobState::Failed
+            })
+        }
     }
 }
 
 fn totals(job: &Job, counts: Counts) -> String {
-    let [done, failed, not_found] = [counts.done, counts.failed, counts.not_found].map(words::count);
-    if job.kind.has_items() { format!(": {done} done, {failed} failed, {not_found} not found") } else { String::new() }
+    let [done, failed, not_found] =
+        [counts.done, counts.failed, counts.not_found].map(words::count);
+    if job.kind.has_items() {
+        format!(": {done} done, {failed} failed, {not_found} not found")
+    } else {
+        String::new()
+    }
 }
 
 impl Engine {
@@ -52,47 +72,82 @@ impl Engine {
         let is_running = async {
             for _ in 0..60 {
                 tokio::time::sleep(Duration::from_millis(450)).await;
-                if !self.load_job(id).await.is_ok_and(|job| job.state != JobState::Running) {
+                if !self
+                    .load_job(id)
+                    .await
+                    .is_ok_and(|job| job.state != JobState::Running)
+                {
                     break;
                 }
             }
         };
-        self.wait_for_lock(&lock_name(id), async {}, is_running).await
+        self.wait_for_lock(&lock_name(id), async {}, is_running)
+            .await
     }
 
     /// Waits for a lock that other jobs or scans take too. None if the job is stopped meanwhile.
     pub(super) async fn wait_for_turn(&self, id: JobId, lock: &str) -> Result<Option<Lock>> {
         let status = "Waiting for another scan or job on this queue.";
-        self.wait_for_lock(lock, async { drop(self.set_status(id, Some(status.into())).await) }, self.cancelled(id))
-            .await
+        self.wait_for_lock(
+            lock,
+            async { drop(self.set_status(id, Some(status.into())).await) },
+            self.cancelled(id),
+        )
+        .await
     }
 
     /// Keeps out every other job and sweep. The second lock is the sweep's.
     pub(super) async fn sole_use(&self, id: JobId, cleared: &Cleared) -> Result<Option<[Lock; 2]>> {
-        let Some(turn) = self.wait_for_turn(id, &cleared.jobs_lock()).await? else { return Ok(None) };
-        Ok(self.wait_for_turn(id, &cleared.key).await?.map(|sweep| [turn, sweep]))
+        let Some(turn) = self.wait_for_turn(id, &cleared.jobs_lock()).await? else {
+            return Ok(None);
+        };
+        Ok(self
+            .wait_for_turn(id, &cleared.key)
+            .await?
+            .map(|sweep| [turn, sweep]))
     }
 
     /// Waits for the time that a lock's last holder left. False if the job is stopped meanwhile.
     pub(super) async fn wait_out(&self, id: JobId, lock: &Lock, what: &str) -> Result<bool> {
-        let Ok(left @ 1..) = u64::try_from(lock.left_time().unwrap_or(0) - clock::millis()) else { return Ok(true) };
-        self.set_status(id, Some(format!("Waiting up to a minute for {what}."))).await?;
+        let Ok(left @ 1..) = u64::try_from(lock.left_time().unwrap_or(0) - clock::millis()) else {
+            return Ok(true);
+        };
+        self.set_status(id, Some(format!("Waiting up to a minute for {what}.")))
+            .await?;
         let stopped = self.stopping.run_until_cancelled(self.cancelled(id));
-        Ok(tokio::time::timeout(Duration::from_millis(left), stopped).await.is_err())
+        Ok(tokio::time::timeout(Duration::from_millis(left), stopped)
+            .await
+            .is_err())
     }
 
     /// For a job that was stopped while it waited.
     pub(super) fn given_up(&self) -> Ending {
-        if self.stopping.is_cancelled() { JobState::Interrupted } else { JobState::Cancelled }.into()
+        if self.stopping.is_cancelled() {
+            JobState::Interrupted
+        } else {
+            JobState::Cancelled
+        }
+        .into()
     }
 
     /// Sending a message home as it was takes no role there. Choosing its destination or its content does.
     pub(super) async fn job_to_run(&self, actor: &Actor, id: JobId) -> Result<Job> {
         let job = self.job_for(actor, Role::Operator, id).await?;
-        let is_authored = !job.request.edits.is_empty() || matches!(job.kind, Kind::Send | Kind::Import);
-        let routes = if is_authored { &job.preview.routes[..] } else { &[] };
-        for to in Vec::from_iter(job.request.to.iter().chain(routes.iter().map(|route| &route.target))) {
-            self.authorize_destination(actor, &job.account, &job.queue_key, to).await?;
+        let is_authored =
+            !job.request.edits.is_empty() || matches!(job.kind, Kind::Send | Kind::Import);
+        let routes = if is_authored {
+            &job.preview.routes[..]
+        } else {
+            &[]
+        };
+        for to in Vec::from_iter(
+            job.request
+                .to
+                .iter()
+                .chain(routes.iter().map(|route| &route.target)),
+        ) {
+            self.authorize_destination(actor, &job.account, &job.queue_key, to)
+                .await?;
         }
         Ok(job)
     }
@@ -100,12 +155,21 @@ impl Engine {
     /// The job's queue, which must be the very one that it was made for.
     pub(super) async fn queue_of(&self, job: &Job) -> Result<Cleared> {
         let actor = Actor::with_role(&job.author, Role::Reader);
-        let cleared = self.clear_for(&actor, Role::Reader, (&job.request, &job.address()), false).await?;
-        let message =
-            format!("Job {} belongs to {}, and these settings lead to {}.", job.id, job.queue_key, cleared.key);
-        Some(cleared).filter(|cleared| cleared.key == job.queue_key).ok_or_else(|| {
-            ErrorKind::Conflict.error(message, "Use the profile, region and endpoint that it was made with.")
-        })
+        let cleared = self
+            .clear_for(&actor, Role::Reader, (&job.request, &job.address()), false)
+            .await?;
+        let message = format!(
+            "Job {} belongs to {}, and these settings lead to {}.",
+            job.id, job.queue_key, cleared.key
+        );
+        Some(cleared)
+            .filter(|cleared| cleared.key == job.queue_key)
+            .ok_or_else(|| {
+                ErrorKind::Conflict.error(
+                    message,
+                    "Use the profile, region and endpoint that it was made with.",
+                )
+            })
     }
 
     /// Makes a job once for each of an actor's keys. Asking again with the same key and request gives that job.
@@ -116,28 +180,44 @@ impl Engine {
         request: &str,
         make: impl Future<Output = Result<Job>>,
     ) -> Result<Job> {
-        let (name, key, request) = (actor.name.clone(), key.to_owned(), crate::sessions::digest(request));
-        let _alone = self.wait_for_lock(&format!("keys of {name}"), async {}, std::future::pending()).await?;
-        let (select, owned) =
-            ("SELECT job, request_hash FROM idempotency_keys WHERE actor = ? AND key = ?", [name.clone(), key.clone()]);
+        let (name, key, request) = (
+            actor.name.clone(),
+            key.to_owned(),
+            crate::sessions::digest(request),
+        );
+        let _alone = self
+            .wait_for_lock(&format!("keys of {name}"), async {}, std::future::pending())
+            .await?;
+        let (select, owned) = (
+            "SELECT job, request_hash FROM idempotency_keys WHERE actor = ? AND key = ?",
+            [name.clone(), key.clone()],
+        );
         match self
             .store
             .durable
             .run(move |db| {
-                db.query_row(select, owned, |row| Ok((JobId(row.get(0)?), row.get::<_, String>(1)?))).optional()
+                db.query_row(select, owned, |row| {
+                    Ok((JobId(row.get(0)?), row.get::<_, String>(1)?))
+                })
+                .optional()
             })
             .await?
         {
             Some((id, same)) if same == request => self.job(actor, id).await,
-            Some((id, _)) => Err(ErrorKind::Conflict
-                .error(format!("That idempotency key made job {id}, from a different request."), "Use a new key.")),
+            Some((id, _)) => Err(ErrorKind::Conflict.error(
+                format!("That idempotency key made job {id}, from a different request."),
+                "Use a new key.",
+            )),
             None => {
                 let job = make.await?;
                 let id = job.id.0;
                 self.store
                     .durable
                     .run(move |db| {
-                        db.execute("INSERT INTO idempotency_keys VALUES (?, ?, ?, ?)", params![name, key, request, id])
+                        db.execute(
+                            "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?)",
+                            params![name, key, request, id],
+                        )
                     })
                     .await
                     .map(|_| job)
@@ -146,29 +226,45 @@ impl Engine {
     }
 
     /// Starts a previewed job. Confirming twice, or confirming what someone else just did, gives that one job.
-    pub async fn confirm(&self, actor: &Actor, id: JobId, confirmation: Confirmation) -> Result<Job> {
+    pub async fn confirm(
+        &self,
+        actor: &Actor,
+        id: JobId,
+        confirmation: Confirmation,
+    ) -> Result<Job> {
         let job = self.job_to_run(actor, id).await?;
         if job.state != JobState::Preview {
             return Ok(job);
         }
-        if job.needs_typed_name() && confirmation.typed_name.as_deref().map(str::trim) != Some(&job.queue) {
+        if job.needs_typed_name()
+            && confirmation.typed_name.as_deref().map(str::trim) != Some(&job.queue)
+        {
             return Err(ErrorKind::Question.error(
                 "This cannot be undone, so it needs the queue's name typed out.",
                 format!("Type {} to confirm.", job.queue),
             ));
         }
         if clock::seconds_since(job.created_at) > 3600 {
-            return Err(ErrorKind::Conflict.error("A preview lasts an hour.", "Nothing was changed. Preview it again."));
+            return Err(ErrorKind::Conflict.error(
+                "A preview lasts an hour.",
+                "Nothing was changed. Preview it again.",
+            ));
         }
         let mut request = job.request.clone();
         request.rate = confirmation.rate.or(request.rate);
         request.reason = self.checked_reason(confirmation.reason)?.or(request.reason);
         request.max_backlog = confirmation.max_backlog.or(request.max_backlog);
         request.auto_continue |= confirmation.auto_continue;
-        request.try_first = Some(job.preview.sample as u32)
-            .filter(|size| *size > 0 && confirmation.try_first.unwrap_or(request.try_first.is_some()));
+        request.try_first = Some(job.preview.sample as u32).filter(|size| {
+            *size > 0
+                && confirmation
+                    .try_first
+                    .unwrap_or(request.try_first.is_some())
+        });
 
-        let Some(lock) = self.claim(id).await? else { return self.load_job(id).await };
+        let Some(lock) = self.claim(id).await? else {
+            return self.load_job(id).await;
+        };
         let (engine, author, now) = (self.clone(), actor.name.clone(), clock::millis());
         let started = self.store.durable.write(move |db| {
             // A change to a trigger may have been undone since, and does no harm twice.
@@ -195,20 +291,32 @@ impl Engine {
         self.run_again(&actor.name, id, changes).await
     }
 
-    pub(super) async fn run_again(&self, who: &str, id: JobId, changes: Confirmation) -> Result<Job> {
+    pub(super) async fn run_again(
+        &self,
+        who: &str,
+        id: JobId,
+        changes: Confirmation,
+    ) -> Result<Job> {
         let job = self.load_job(id).await?;
         if job.state == JobState::Preview {
-            return Err(ErrorKind::Conflict
-                .error(format!("Job {id} was only previewed."), "Confirm it, or run the command again."));
+            return Err(ErrorKind::Conflict.error(
+                format!("Job {id} was only previewed."),
+                "Confirm it, or run the command again.",
+            ));
         }
-        let Some(lock) =
-            (if job.can_resume() { self.queue_of(&job).await.map(|_| self.claim(id))?.await? } else { None })
-        else {
+        let Some(lock) = (if job.can_resume() {
+            self.queue_of(&job).await.map(|_| self.claim(id))?.await?
+        } else {
+            None
+        }) else {
             return Ok(job);
         };
         self.audit_if_killed(&job).await?;
         let try_first = job.request.try_first.filter(|_| !job.has_sent_sample());
-        let mut request = Request { try_first, ..job.request };
+        let mut request = Request {
+            try_first,
+            ..job.request
+        };
         request.rate = changes.rate.or(request.rate);
         request.reason = self.checked_reason(changes.reason)?.or(request.reason);
         self.store.durable.write(move |db| {
@@ -225,13 +333,27 @@ impl Engine {
         if job.state != JobState::Interrupted || job.ended_at.is_some() {
             return Ok(());
         }
-        let result = format!("interrupted{}. Its process had ended without a result.", totals(job, job.counts));
-        self.audit(&job.author, &job.kind.to_string(), (&job.account, &job.queue), Some(job.id), &result).await
+        let result = format!(
+            "interrupted{}. Its process had ended without a result.",
+            totals(job, job.counts)
+        );
+        self.audit(
+            &job.author,
+            &job.kind.to_string(),
+            (&job.account, &job.queue),
+            Some(job.id),
+            &result,
+        )
+        .await
     }
 
     async fn launch(&self, who: &str, again: &str, id: JobId, lock: Lock) -> Result<Job> {
         let job = self.load_job(id).await?;
-        let title = [Some(job.title()), job.reason.clone()].into_iter().flatten().collect::<Vec<_>>().join(": ");
+        let title = [Some(job.title()), job.reason.clone()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(": ");
         self.audit(
             who,
             &format!("{again}{}", job.kind),
@@ -265,8 +387,15 @@ impl Engine {
     }
 
     async fn record_ending(&self, job: &Job, who: &str, ending: Ending) -> Result<()> {
-        let (id, now, state, why) =
-            (job.id, clock::millis(), ending.state, ending.error.as_ref().map(|error| format!(" {}", error.message)));
+        let (id, now, state, why) = (
+            job.id,
+            clock::millis(),
+            ending.state,
+            ending
+                .error
+                .as_ref()
+                .map(|error| format!(" {}", error.message)),
+        );
         let counts = self.store.durable.write(move |db| {
             let update = "UPDATE jobs SET state = ?, error = ?, status = ?, complete = coalesce(?, complete), counts = ?, ended_at = ?, cancelling = 0,
                 follow_until = coalesce(?, follow_until), followed = 0, revision = revision + 1 WHERE id = ?";
@@ -290,23 +419,43 @@ impl Engine {
             JobState::Running => drop(
                 self.store
                     .durable
-                    .run(move |db| db.execute("UPDATE jobs SET cancelling = 1 WHERE id = ?", [id.0]))
+                    .run(move |db| {
+                        db.execute("UPDATE jobs SET cancelling = 1 WHERE id = ?", [id.0])
+                    })
                     .await?,
             ),
             JobState::Trying | JobState::Paused | JobState::Interrupted => {
                 // What a sample showed stays in view, since the job can still be resumed.
                 let status = match job.kind {
                     Kind::MoveTask => self.cancel_own_move_task(&job).await?,
-                    _ => job.status.clone().filter(|_| job.state != JobState::Interrupted),
+                    _ => job
+                        .status
+                        .clone()
+                        .filter(|_| job.state != JobState::Interrupted),
                 };
                 if let Some(_lock) = self.claim(id).await? {
                     self.audit_if_killed(&job).await?;
-                    self.record_ending(&job, &actor.name, Ending { status, ..JobState::Cancelled.into() }).await?;
+                    self.record_ending(
+                        &job,
+                        &actor.name,
+                        Ending {
+                            status,
+                            ..JobState::Cancelled.into()
+                        },
+                    )
+                    .await?;
                 }
             }
             _ => return Ok(job),
         }
-        self.audit(&actor.name, "cancel", (&job.account, &job.queue), Some(id), "was asked to stop").await?;
+        self.audit(
+            &actor.name,
+            "cancel",
+            (&job.account, &job.queue),
+            Some(id),
+            "was asked to stop",
+        )
+        .await?;
         self.load_job(id).await
     }
 
@@ -319,7 +468,10 @@ impl Engine {
             ));
         }
         let update = "UPDATE jobs SET request = json_set(request, '$.rate', ?) WHERE id = ?";
-        self.store.durable.run(move |db| db.execute(update, params![rate.to_string(), id.0])).await?;
+        self.store
+            .durable
+            .run(move |db| db.execute(update, params![rate.to_string(), id.0]))
+            .await?;
         self.audit(
             &actor.name,
             "rate",
@@ -333,7 +485,12 @@ impl Engine {
 
     /// Waits until the job is not running, showing `progress` each look at it. Stopping the engine ends the wait
     /// for a job that another process runs.
-    pub async fn wait(&self, actor: &Actor, id: JobId, mut progress: impl FnMut(&Job)) -> Result<Job> {
+    pub async fn wait(
+        &self,
+        actor: &Actor,
+        id: JobId,
+        mut progress: impl FnMut(&Job),
+    ) -> Result<Job> {
         let mut pause = Duration::from_millis(20);
         loop {
             let has_stopped = self.stopping.is_cancelled() && self.holders.is_empty();
@@ -359,18 +516,36 @@ mod tests {
         sandbox::in_virtual_time(async {
             let (sandbox, dir) = (sandbox::Sandbox::new(1), tempfile::tempdir().unwrap());
             sandbox.world().create_pair("orders", "orders-dlq", 5);
-            let engine = Engine::open(Default::default(), dir.path(), Some(sandbox.sdk_config())).unwrap();
-            let (actor, absent) = (Actor::with_role("operator", Role::Operator), Selection::Ids(vec!["absent".into()]));
+            let engine =
+                Engine::open(Default::default(), dir.path(), Some(sandbox.sdk_config())).unwrap();
+            let (actor, absent) = (
+                Actor::with_role("operator", Role::Operator),
+                Selection::Ids(vec!["absent".into()]),
+            );
             let request = Request::new(Kind::Delete, &"orders-dlq".into());
-            let id = engine.preview(&actor, Request { selection: Some(absent), one_pass: true, ..request }).await;
-            let id = engine.confirm(&actor, id.unwrap().id, Confirmation::default()).await.unwrap().id;
+            let id = engine
+                .preview(
+                    &actor,
+                    Request {
+                        selection: Some(absent),
+                        one_pass: true,
+                        ..request
+                    },
+                )
+                .await;
+            let id = engine
+                .confirm(&actor, id.unwrap().id, Confirmation::default())
+                .await
+                .unwrap()
+                .id;
             engine.wait(&actor, id, |_| {}).await.unwrap();
             let lock = engine.claim(id).await.unwrap().unwrap();
             let stall = async {
                 tokio::time::sleep(Duration::from_secs(5)).await;
                 drop(lock);
             };
-            let (resumed, ()) = tokio::join!(engine.resume(&actor, id, Confirmation::default()), stall);
+            let (resumed, ()) =
+                tokio::join!(engine.resume(&actor, id, Confirmation::default()), stall);
             assert_eq!(resumed.unwrap().state, JobState::Running);
         });
     }

@@ -11,8 +11,14 @@ impl Engine {
     /// What a job's edits do to its first few messages.
     pub async fn diffs(&self, actor: &Actor, job: &Job) -> Result<Vec<Diff>> {
         let editor = Editor::new(&job.request.edits)?;
-        let cleared = self.clear_at(actor, Role::Reader, &job.address(), job.request.from).await?;
-        let Some(view) = (if editor.is_empty() { None } else { self.view(&cleared, job.request.from).await? }) else {
+        let cleared = self
+            .clear_at(actor, Role::Reader, &job.address(), job.request.from)
+            .await?;
+        let Some(view) = (if editor.is_empty() {
+            None
+        } else {
+            self.view(&cleared, job.request.from).await?
+        }) else {
             return Ok(Vec::new());
         };
         let items = self.job_items(actor, job.id, false, 0, 3).await?;
@@ -27,9 +33,12 @@ impl Engine {
             };
             let diff = |at: usize| {
                 let before = view.load(at)?;
-                let Ok(after) = editor.apply(&before) else { return Ok(None) };
+                let Ok(after) = editor.apply(&before) else {
+                    return Ok(None);
+                };
                 let (id, lifted) = (before.id.clone(), view.engine.masks.lifted(&before, &after));
-                let [before, after] = [before, after].map(|message| Masks::without(&lifted, &laid_out(message)));
+                let [before, after] =
+                    [before, after].map(|message| Masks::without(&lifted, &laid_out(message)));
                 let diff = similar::TextDiff::configure()
                     .timeout(std::time::Duration::from_millis(200))
                     .diff_lines(&before, &after);
@@ -48,7 +57,12 @@ impl Engine {
                     .collect();
                 Ok(Some(Diff { id, lines: changes }))
             };
-            items.iter().filter_map(|item| view.find(&item.id)).map(diff).filter_map(Result::transpose).collect()
+            items
+                .iter()
+                .filter_map(|item| view.find(&item.id))
+                .map(diff)
+                .filter_map(Result::transpose)
+                .collect()
         })
         .await
     }

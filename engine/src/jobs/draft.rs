@@ -10,7 +10,9 @@ use super::{
     route::{Router, is_function, same_account},
     warnings,
 };
-use crate::{Engine, access::Cleared, clock, store::json, sweep::refuse_during_move_task, triage::hash};
+use crate::{
+    Engine, access::Cleared, clock, store::json, sweep::refuse_during_move_task, triage::hash,
+};
 
 /// A job that is not yet on record.
 pub(crate) struct Draft {
@@ -63,29 +65,55 @@ impl Draft {
     }
 
     /// Blocks.
-    pub fn add_item(db: &Connection, job: JobId, seq: usize, item: NewItem) -> rusqlite::Result<()> {
+    pub fn add_item(
+        db: &Connection,
+        job: JobId,
+        seq: usize,
+        item: NewItem,
+    ) -> rusqlite::Result<()> {
         let insert = "INSERT INTO items (job, seq, message_id, state, copy, origin_job, origin_seq, cause) VALUES (?, ?, ?, 'waiting', ?, ?, ?, ?)";
         let (origin_job, origin_seq) = item.origin.unzip();
         db.prepare_cached(insert)?
-            .execute(params![job.0, seq as i64, item.id, item.copy, origin_job, origin_seq, item.cause])
+            .execute(params![
+                job.0, seq as i64, item.id, item.copy, origin_job, origin_seq, item.cause
+            ])
             .map(drop)
     }
 
     /// Routes and warnings, for a job whose messages are not read beforehand.
     pub async fn survey_unread(&mut self, engine: &Engine) -> Result<()> {
         let (cleared, request) = (&self.cleared, &self.request);
-        let targets = Router::new(engine, cleared, request, &self.preview).await?.expected_targets();
-        let (queues, snapshot) = (warnings::destinations(cleared, targets.clone()).await, cleared.account.snapshot());
+        let targets = Router::new(engine, cleared, request, &self.preview)
+            .await?
+            .expected_targets();
+        let (queues, snapshot) = (
+            warnings::destinations(cleared, targets.clone()).await,
+            cleared.account.snapshot(),
+        );
         for to in queues.values().flatten() {
             let links = snapshot.links(&to.name);
-            self.preview.warnings.extend(warnings::about_destination(request, &cleared.queue, to, &links));
-            self.preview.warnings.extend(warnings::about_unread(&cleared.queue, to, &links));
+            self.preview.warnings.extend(warnings::about_destination(
+                request,
+                &cleared.queue,
+                to,
+                &links,
+            ));
+            self.preview
+                .warnings
+                .extend(warnings::about_unread(&cleared.queue, to, &links));
         }
         let (count, how) = match request.goes_home() {
             true => (0, "each message goes to its own source"),
             false => (self.preview.count, "the chosen destination"),
         };
-        self.preview.routes = targets.into_iter().map(|target| Route { target, count, how: how.into() }).collect();
+        self.preview.routes = targets
+            .into_iter()
+            .map(|target| Route {
+                target,
+                count,
+                how: how.into(),
+            })
+            .collect();
         Ok(())
     }
 }
@@ -96,19 +124,29 @@ impl Engine {
         self.check_request(&request)?;
         request.from = request.kind.only_place().unwrap_or(request.from);
         request.reason = self.checked_reason(request.reason)?;
-        let cleared = self.clear_for(actor, Role::Operator, (&request, &request.address()), true).await?;
+        let cleared = self
+            .clear_for(actor, Role::Operator, (&request, &request.address()), true)
+            .await?;
         let mut warnings = Vec::from_iter(cleared.hazard().filter(|_| request.sweeps()));
         if let Some(to) = &mut request.to {
             if !is_function(to) {
-                self.authorize(actor, Role::Operator, cleared.account.name(), model::short_name(to))?;
+                self.authorize(
+                    actor,
+                    Role::Operator,
+                    cleared.account.name(),
+                    model::short_name(to),
+                )?;
                 *to = cleared.account.describe(to).await?.arn;
                 if cleared.account.has_filters() && same_account(to, &cleared.queue.arn) {
                     cleared.account.queue(to, false).await?;
                 }
             }
-            self.authorize_destination(actor, cleared.account.name(), &cleared.key, to).await?;
+            self.authorize_destination(actor, cleared.account.name(), &cleared.key, to)
+                .await?;
             if !same_account(to, &cleared.queue.arn) {
-                warnings.push(format!("The destination is in another account or region: {to}."));
+                warnings.push(format!(
+                    "The destination is in another account or region: {to}."
+                ));
             }
             if *to == cleared.queue.arn {
                 return Err(invalid(
@@ -118,13 +156,26 @@ impl Engine {
             }
         }
         if matches!(request.kind, Kind::Send | Kind::Import) {
-            self.authorize_destination(actor, cleared.account.name(), &cleared.key, &cleared.queue.arn).await?;
+            self.authorize_destination(
+                actor,
+                cleared.account.name(),
+                &cleared.key,
+                &cleared.queue.arn,
+            )
+            .await?;
         }
         if request.sweeps() {
             cleared.confirm_live(request.live)?;
         }
-        request.rate = request.rate.or(Some(if request.kind.feeds_consumer() { Rate::GENTLE } else { Rate::MAX }));
-        (request.account, request.queue) = (Some(cleared.account.name().into()), cleared.queue.name.clone());
+        request.rate = request.rate.or(Some(if request.kind.feeds_consumer() {
+            Rate::GENTLE
+        } else {
+            Rate::MAX
+        }));
+        (request.account, request.queue) = (
+            Some(cleared.account.name().into()),
+            cleared.queue.name.clone(),
+        );
         let mut preview = Preview {
             warnings,
             trusts_named_targets: self.may(actor, Role::Operator, cleared.account.name(), "*"),
@@ -135,7 +186,12 @@ impl Engine {
         if !request.one_pass && (request.sweeps() || request.kind == Kind::MoveTask) {
             refuse_during_move_task(&*cleared.account.aws().await?, &cleared.queue).await?;
         }
-        Ok(Draft { cleared, request, preview, author: actor.name.clone() })
+        Ok(Draft {
+            cleared,
+            request,
+            preview,
+            author: actor.name.clone(),
+        })
     }
 
     /// What enters a DLQ can be redriven, so a DLQ also takes the role wherever that leads. Nixie cannot see where a
@@ -147,10 +203,16 @@ impl Engine {
         queue_key: &str,
         to: &str,
     ) -> Result<()> {
-        let name = if is_function(to) { "*" } else { model::short_name(to) };
+        let name = if is_function(to) {
+            "*"
+        } else {
+            model::short_name(to)
+        };
         let is_own = same_account(to, queue_key.rsplit(' ').next().unwrap_or_default());
         let Some(own) = self.account_named(account).filter(|_| is_own) else {
-            return ["*", name].into_iter().try_for_each(|queue| self.authorize(actor, Role::Operator, "*", queue));
+            return ["*", name]
+                .into_iter()
+                .try_for_each(|queue| self.authorize(actor, Role::Operator, "*", queue));
         };
         self.authorize(actor, Role::Operator, account, name)?;
         if self.may(actor, Role::Operator, account, "*") {
@@ -162,10 +224,21 @@ impl Engine {
         while let Some(dlq) = dlqs.pop() {
             own.ensure_sources(&dlq).await?;
             let links = own.snapshot().links(&dlq);
-            let replays = !links.failing_functions.is_empty() || !links.failing_subscriptions.is_empty();
-            let mut reached = links.sources.iter().map(String::as_str).chain(replays.then_some("*"));
+            let replays =
+                !links.failing_functions.is_empty() || !links.failing_subscriptions.is_empty();
+            let mut reached = links
+                .sources
+                .iter()
+                .map(String::as_str)
+                .chain(replays.then_some("*"));
             reached.try_for_each(|queue| self.authorize(actor, Role::Operator, account, queue))?;
-            dlqs.extend(links.sources.iter().filter(|source| met.insert(source.to_string())).cloned());
+            dlqs.extend(
+                links
+                    .sources
+                    .iter()
+                    .filter(|source| met.insert(source.to_string()))
+                    .cloned(),
+            );
         }
         Ok(())
     }
@@ -179,22 +252,36 @@ mod tests {
     fn a_destination_takes_the_role_wherever_it_may_lead_even_before_the_account_is_read() {
         sandbox::in_virtual_time(async {
             let (sandbox, dir) = (sandbox::Sandbox::new(1), tempfile::tempdir().unwrap());
-            sandbox.world().create_pair("orders-dlq", "orders-last-dlq", 5);
+            sandbox
+                .world()
+                .create_pair("orders-dlq", "orders-last-dlq", 5);
             sandbox.world().create_pair("payments", "orders-dlq", 5);
             sandbox.world().create_queue("orders", &[]);
-            let engine = Engine::open(Default::default(), dir.path(), Some(sandbox.sdk_config())).unwrap();
-            let (own, mut actor) = (sandbox::queue_arn("orders"), Actor::with_role("narrow", Role::Operator));
+            let engine =
+                Engine::open(Default::default(), dir.path(), Some(sandbox.sdk_config())).unwrap();
+            let (own, mut actor) = (
+                sandbox::queue_arn("orders"),
+                Actor::with_role("narrow", Role::Operator),
+            );
             actor.grants[0].queues = "orders*".into();
             for (to, lacking) in [
                 (sandbox::queue_arn("orders-dlq"), Some("payments")),
                 (sandbox::queue_arn("orders-last-dlq"), Some("payments")),
-                ("arn:aws:sqs:eu-west-1:111111111111:orders".into(), Some("every queue in every account")),
+                (
+                    "arn:aws:sqs:eu-west-1:111111111111:orders".into(),
+                    Some("every queue in every account"),
+                ),
                 (sandbox::function_arn("charge"), Some("every queue")),
                 (own.clone(), None),
             ] {
                 assert_eq!(
-                    engine.authorize_destination(&actor, "default", &own, &to).await.err().map(|error| error.message),
-                    lacking.map(|queue| format!("narrow does not have the operator role on {queue}."))
+                    engine
+                        .authorize_destination(&actor, "default", &own, &to)
+                        .await
+                        .err()
+                        .map(|error| error.message),
+                    lacking
+                        .map(|queue| format!("narrow does not have the operator role on {queue}."))
                 );
             }
         });

@@ -22,8 +22,15 @@ impl Engine {
     /// Removes payloads from both files, and rewrites them so that no free page or log keeps the bytes.
     pub(super) async fn erase(&self, job: &Job, cleared: &Cleared) -> Result<Ending> {
         // A running job reads ahead, and would send what is erased under it.
-        let Some(_locks) = self.sole_use(job.id, cleared).await? else { return Ok(self.given_up()) };
-        let (id, key, now, from) = (job.id.0, cleared.key.clone(), clock::millis(), job.request.from);
+        let Some(_locks) = self.sole_use(job.id, cleared).await? else {
+            return Ok(self.given_up());
+        };
+        let (id, key, now, from) = (
+            job.id.0,
+            cleared.key.clone(),
+            clock::millis(),
+            job.request.from,
+        );
         self.store.durable.write(move |db| {
             let gone = "UPDATE items AS own SET state = 'not_found' WHERE job = ? AND state = 'waiting' AND NOT EXISTS (
                 SELECT 1 FROM items WHERE job = own.origin_job AND seq = own.origin_seq AND place IS NOT NULL)";
@@ -49,12 +56,16 @@ impl Engine {
         }).await?;
         self.discard_scans(&cleared.key).await?;
         // Log lines may quote a payload too.
-        self.store.cache.run(|db| db.execute_batch("DELETE FROM log_events; DELETE FROM log_spans")).await?;
+        self.store
+            .cache
+            .run(|db| db.execute_batch("DELETE FROM log_events; DELETE FROM log_spans"))
+            .await?;
         self.tidy().await?;
         self.triage.forget(&cleared.key);
         self.logs.forget();
         for db in [&self.store.durable, &self.store.cache] {
-            db.run(|db| db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")).await?;
+            db.run(|db| db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))
+                .await?;
         }
         Ok(JobState::Finished.into())
     }

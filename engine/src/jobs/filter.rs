@@ -6,7 +6,11 @@ use serde_json::{Value, json};
 /// Any of them. None where an operator that Nixie does not know could decide it.
 fn any(results: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     let results: Vec<_> = results.collect();
-    if results.contains(&Some(true)) { Some(true) } else { (!results.contains(&None)).then_some(false) }
+    if results.contains(&Some(true)) {
+        Some(true)
+    } else {
+        (!results.contains(&None)).then_some(false)
+    }
 }
 
 fn rule_matches(rule: &Value, value: Option<&Value>) -> Option<bool> {
@@ -34,7 +38,9 @@ fn rule_matches(rule: &Value, value: Option<&Value>) -> Option<bool> {
                 .and_then(|(value, bound)| value.partial_cmp(&bound));
             ordering
                 .zip(test[0].as_str())
-                .is_some_and(|(ordering, sign)| sign.contains(['<', '=', '>'][(ordering as i8 + 1) as usize]))
+                .is_some_and(|(ordering, sign)| {
+                    sign.contains(['<', '=', '>'][(ordering as i8 + 1) as usize])
+                })
         }),
         _ => return None,
     })
@@ -48,10 +54,16 @@ fn matches(pattern: &Value, value: Option<&Value>) -> Option<bool> {
         (Value::Array(rules), _) => any(rules.iter().map(|rule| rule_matches(rule, value))),
         (Value::Object(fields), _) => {
             let field = |(key, pattern): (&String, &Value)| match key.as_str() {
-                "$or" => any(pattern.as_array()?.iter().map(|option| matches(option, value))),
+                "$or" => any(pattern
+                    .as_array()?
+                    .iter()
+                    .map(|option| matches(option, value))),
                 key => matches(pattern, value.and_then(|value| value.get(key))),
             };
-            any(fields.iter().map(|each| field(each).map(|matched| !matched))).map(|one_fails| !one_fails)
+            any(fields
+                .iter()
+                .map(|each| field(each).map(|matched| !matched)))
+            .map(|one_fails| !one_fails)
         }
         _ => None,
     }
@@ -62,15 +74,18 @@ pub(super) fn passes(trigger: &Trigger, message: &Message) -> Option<bool> {
     if trigger.filters.is_empty() {
         return (!trigger.hidden_filters).then_some(true);
     }
-    let attributes = message
-        .attributes
-        .iter()
-        .map(|(name, a)| (name.clone(), json!({"dataType": a.data_type, "stringValue": a.string_value})));
+    let attributes = message.attributes.iter().map(|(name, a)| {
+        (
+            name.clone(),
+            json!({"dataType": a.data_type, "stringValue": a.string_value}),
+        )
+    });
     let body = serde_json::from_str(&message.body)
         .ok()
         .filter(Value::is_object)
         .unwrap_or_else(|| message.body.as_str().into());
-    let record = json!({"body": body, "messageAttributes": attributes.collect::<serde_json::Map<_, _>>()});
+    let record =
+        json!({"body": body, "messageAttributes": attributes.collect::<serde_json::Map<_, _>>()});
     any(trigger.filters.iter().map(|filter| {
         let pattern: Value = serde_json::from_str(filter).ok()?;
         pattern
@@ -87,15 +102,29 @@ mod tests {
 
     #[test]
     fn filters_are_judged_as_lambda_would_or_not_at_all() {
-        let message = Message { body: r#"{"kind":"order","n":5,"tags":["a","b"]}"#.into(), ..Message::default() };
-        let judge = |filter: &str| passes(&Trigger { filters: vec![filter.into()], ..Trigger::default() }, &message);
+        let message = Message {
+            body: r#"{"kind":"order","n":5,"tags":["a","b"]}"#.into(),
+            ..Message::default()
+        };
+        let judge = |filter: &str| {
+            passes(
+                &Trigger {
+                    filters: vec![filter.into()],
+                    ..Trigger::default()
+                },
+                &message,
+            )
+        };
         assert_eq!(
             judge(
                 r#"{"body":{"kind":[{"prefix":"or"}],"n":[{"numeric":[">",0,"<=",5]}],"tags":["b"],"x":[{"exists":false}]}}"#
             ),
             Some(true)
         );
-        assert_eq!(judge(r#"{"body":{"kind":[{"anything-but":["order"]}]}}"#), Some(false));
+        assert_eq!(
+            judge(r#"{"body":{"kind":[{"anything-but":["order"]}]}}"#),
+            Some(false)
+        );
         assert_eq!(judge(r#"{"body":["plain text"]}"#), Some(false));
         assert_eq!(judge(r#"{"body":{"kind":[{"wildcard":"o*"}]}}"#), None);
     }

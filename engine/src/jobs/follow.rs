@@ -3,7 +3,9 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use model::{Actor, Counts, Fate, Job, JobId, JobState, Message, Place, Result, Role, short_name, words};
+use model::{
+    Actor, Counts, Fate, Job, JobId, JobState, Message, Place, Result, Role, short_name, words,
+};
 use rusqlite::params;
 
 use super::records::count;
@@ -35,13 +37,18 @@ impl Engine {
     /// is doing so, waits for it.
     pub async fn follow(&self, actor: &Actor, id: JobId) -> Result<()> {
         self.job_for(actor, Role::Reader, id).await?;
-        let Some(_alone) = self.wait_for_lock(&lock_name(id), async {}, std::future::pending()).await? else {
+        let Some(_alone) = self
+            .wait_for_lock(&lock_name(id), async {}, std::future::pending())
+            .await?
+        else {
             return Ok(());
         };
         let mut next_scan = 0;
         loop {
             let job = self.load_job(id).await?;
-            let (Some(until), Some(ended)) = (job.follow_until, job.ended_at) else { return Ok(()) };
+            let (Some(until), Some(ended)) = (job.follow_until, job.ended_at) else {
+                return Ok(());
+            };
             let (cleared, last_look) = (self.queue_of(&job).await?, clock::now() > until);
             let waited = clock::seconds_since(ended);
             if job.counts.processed + job.counts.came_back < job.counts.done {
@@ -49,7 +56,11 @@ impl Engine {
             }
             let rescan = (last_look || clock::millis() > next_scan) && waited >= 5;
             if self.find_returns(&job, &cleared, rescan).await? {
-                next_scan = clock::millis() + (waited / 4).max(5).max(cleared.queue.depth.total() as i64 / 300) * 1000;
+                next_scan = clock::millis()
+                    + (waited / 4)
+                        .max(5)
+                        .max(cleared.queue.depth.total() as i64 / 300)
+                        * 1000;
             }
             let (counts, over) = self
                 .store
@@ -68,7 +79,13 @@ impl Engine {
                 self.judge_sample(&job, counts).await?;
             }
             let pause = Duration::from_secs((waited as u64 / 10).clamp(2, 60));
-            if over || self.stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+            if over
+                || self
+                    .stopping
+                    .run_until_cancelled(tokio::time::sleep(pause))
+                    .await
+                    .is_none()
+            {
                 return Ok(());
             }
         }
@@ -76,24 +93,37 @@ impl Engine {
 
     /// Jobs that still wait for their results, and that nobody is following.
     pub(crate) async fn unfollowed(&self) -> Result<Vec<JobId>> {
-        let select = "SELECT id FROM jobs WHERE follow_until > ? AND NOT followed AND state != 'running'";
+        let select =
+            "SELECT id FROM jobs WHERE follow_until > ? AND NOT followed AND state != 'running'";
         let recent = clock::millis() - 3_600_000;
         let jobs: Vec<JobId> = self
             .store
             .durable
-            .run(move |db| db.prepare_cached(select)?.query_map([recent], |row| row.get(0).map(JobId))?.collect())
+            .run(move |db| {
+                db.prepare_cached(select)?
+                    .query_map([recent], |row| row.get(0).map(JobId))?
+                    .collect()
+            })
             .await?;
-        Ok(jobs.into_iter().filter(|id| !self.store.is_locked(&lock_name(*id))).collect())
+        Ok(jobs
+            .into_iter()
+            .filter(|id| !self.store.is_locked(&lock_name(*id)))
+            .collect())
     }
 
     async fn judge_sample(&self, job: &Job, counts: Counts) -> Result<()> {
-        let [sent, back, processed] = [counts.done, counts.came_back, counts.processed].map(words::count);
+        let [sent, back, processed] =
+            [counts.done, counts.came_back, counts.processed].map(words::count);
         let passed = counts.done > 0 && counts.processed == counts.done && counts.failed == 0;
         let (state, status) = match () {
-            _ if counts.came_back > 0 => {
-                (JobState::Paused, format!("{back} of the {sent} tried came back, so the rest were not sent."))
-            }
-            _ if passed => (JobState::Trying, format!("All {sent} tried were processed.")),
+            _ if counts.came_back > 0 => (
+                JobState::Paused,
+                format!("{back} of the {sent} tried came back, so the rest were not sent."),
+            ),
+            _ if passed => (
+                JobState::Trying,
+                format!("All {sent} tried were processed."),
+            ),
             _ => (
                 JobState::Trying,
                 format!(
@@ -101,22 +131,37 @@ impl Engine {
                 ),
             ),
         };
-        let (id, update) = (job.id, "UPDATE jobs SET state = ?, status = ? WHERE id = ? AND state = 'trying'");
-        let judged =
-            self.store.durable.run(move |db| db.execute(update, params![state.to_string(), status, id.0])).await? == 1;
+        let (id, update) = (
+            job.id,
+            "UPDATE jobs SET state = ?, status = ? WHERE id = ? AND state = 'trying'",
+        );
+        let judged = self
+            .store
+            .durable
+            .run(move |db| db.execute(update, params![state.to_string(), status, id.0]))
+            .await?
+            == 1;
         if judged && passed && job.request.auto_continue && !self.config.read_only {
             self.run_again(&job.author, id, Default::default()).await?;
         }
         Ok(())
     }
 
-    async fn set_fates(&self, id: JobId, fate: Fate, fates: Vec<(i64, Option<String>)>) -> Result<()> {
-        let update = "UPDATE items SET fate = ?, detail = coalesce(?, detail) WHERE job = ? AND seq = ?";
+    async fn set_fates(
+        &self,
+        id: JobId,
+        fate: Fate,
+        fates: Vec<(i64, Option<String>)>,
+    ) -> Result<()> {
+        let update =
+            "UPDATE items SET fate = ?, detail = coalesce(?, detail) WHERE job = ? AND seq = ?";
         self.store
             .durable
             .write(move |db| {
                 fates.iter().try_for_each(|(seq, detail)| {
-                    db.prepare_cached(update)?.execute(params![fate.to_string(), detail, id.0, seq]).map(drop)
+                    db.prepare_cached(update)?
+                        .execute(params![fate.to_string(), detail, id.0, seq])
+                        .map(drop)
                 })
             })
             .await
@@ -129,20 +174,41 @@ impl Engine {
         let scans = may_scan
             && cleared.queue.read_at.is_some()
             && cleared.hazard().is_none()
-            && cleared.account.describe(&cleared.queue.name).await?.depth.total() > known;
+            && cleared
+                .account
+                .describe(&cleared.queue.name)
+                .await?
+                .depth
+                .total()
+                > known;
         if scans {
-            Self::scanned(self.begin_scan(&format!("{} (job {})", job.author, job.id), cleared.clone(), None, true))
-                .await?;
+            Self::scanned(self.begin_scan(
+                &format!("{} (job {})", job.author, job.id),
+                cleared.clone(),
+                None,
+                true,
+            ))
+            .await?;
             view = self.view(cleared, Place::Queue).await?;
         }
-        let Some(view) = view.filter(|view| view.standing.came_back.contains(&true)) else { return Ok(scans) };
+        let Some(view) = view.filter(|view| view.standing.came_back.contains(&true)) else {
+            return Ok(scans);
+        };
         let (id, select) = (
             job.id,
             "SELECT new_id, seq, cause FROM items WHERE job = ? AND new_id IS NOT NULL AND (fate IS NOT 'came_back' OR detail IS NULL)",
         );
-        let read = |row: &rusqlite::Row| Ok((hash(row.get_ref(0)?.as_str()?), (row.get(1)?, row.get(2)?)));
-        let sent: HashMap<u128, (i64, Option<String>)> =
-            self.store.durable.run(move |db| db.prepare_cached(select)?.query_map([id.0], read)?.collect()).await?;
+        let read =
+            |row: &rusqlite::Row| Ok((hash(row.get_ref(0)?.as_str()?), (row.get(1)?, row.get(2)?)));
+        let sent: HashMap<u128, (i64, Option<String>)> = self
+            .store
+            .durable
+            .run(move |db| {
+                db.prepare_cached(select)?
+                    .query_map([id.0], read)?
+                    .collect()
+            })
+            .await?;
         let back = view
             .present()
             .filter(|at| view.standing.came_back[*at])
@@ -155,10 +221,14 @@ impl Engine {
                 (now, before) => format!(
                     "Now: {}{}",
                     now.unwrap_or("no evidence"),
-                    before.map(|before| format!(". Before: {before}")).unwrap_or_default()
+                    before
+                        .map(|before| format!(". Before: {before}"))
+                        .unwrap_or_default()
                 ),
             };
-            let fates = back.into_iter().map(|(at, (seq, before))| (*seq, Some(detail(at, before.as_deref()))));
+            let fates = back
+                .into_iter()
+                .map(|(at, (seq, before))| (*seq, Some(detail(at, before.as_deref()))));
             self.set_fates(id, Fate::CameBack, fates.collect()).await?;
         }
         Ok(scans)
@@ -172,52 +242,94 @@ impl Engine {
                 seq: row.get(0)?,
                 target: row.get(1)?,
                 at: row.get(2)?,
-                message: Message { id: row.get(3)?, ..Stored(row, 4).message()? },
+                message: Message {
+                    id: row.get(3)?,
+                    ..Stored(row, 4).message()?
+                },
             })
         };
         let id = job.id;
         let unknown: Vec<Sent> = self
             .store
             .durable
-            .run(move |db| db.prepare_cached(select)?.query_map([id.0, MOST_IN_LOGS], read)?.collect())
+            .run(move |db| {
+                db.prepare_cached(select)?
+                    .query_map([id.0, MOST_IN_LOGS], read)?
+                    .collect()
+            })
             .await?;
-        for (target, sent) in unknown.into_iter().into_group_map_by(|sent| short_name(&sent.target).to_owned()) {
-            cleared.account.read_consumers(std::slice::from_ref(&target)).await;
+        for (target, sent) in unknown
+            .into_iter()
+            .into_group_map_by(|sent| short_name(&sent.target).to_owned())
+        {
+            cleared
+                .account
+                .read_consumers(std::slice::from_ref(&target))
+                .await;
             let (snapshot, now) = (cleared.account.snapshot(), clock::millis());
-            let span = (sent.iter().map(|sent| sent.at).min().unwrap_or(now) - 5000, now);
+            let span = (
+                sent.iter().map(|sent| sent.at).min().unwrap_or(now) - 5000,
+                now,
+            );
             let clues = Arc::new(Clues::new(
-                sent.iter().enumerate().map(|(at, sent)| (at as u32, Clues::of(&sent.message))).collect(),
+                sent.iter()
+                    .enumerate()
+                    .map(|(at, sent)| (at as u32, Clues::of(&sent.message)))
+                    .collect(),
             ));
             for source in Source::of_queue(&snapshot, &target) {
                 // Logs that cannot be read leave the result unknown, which is what the job then says.
-                if self.fetch_logs(&cleared.account, &source.group, &[span], 30).await.is_err() {
+                if self
+                    .fetch_logs(&cleared.account, &source.group, &[span], 30)
+                    .await
+                    .is_err()
+                {
                     continue;
                 }
                 // Where one record can fail quietly, only the lack of a second try shows that it did not.
-                let fails_quietly = source.trigger.as_ref().is_none_or(|trigger| trigger.partial_responses);
+                let fails_quietly = source
+                    .trigger
+                    .as_ref()
+                    .is_none_or(|trigger| trigger.partial_responses);
                 let settle = snapshot
                     .queues
                     .get(&target)
                     .filter(|_| fails_quietly)
                     .map_or(0, |queue| (queue.visibility_timeout + 15) * 1000);
-                let (engine, account, clues) = (self.clone(), cleared.account.clone(), clues.clone());
-                let joined = crate::blocking(move || engine.join_logs(&account, &source, &[span], &clues)).await?;
+                let (engine, account, clues) =
+                    (self.clone(), cleared.account.clone(), clues.clone());
+                let joined =
+                    crate::blocking(move || engine.join_logs(&account, &source, &[span], &clues))
+                        .await?;
                 let processed = joined.tries.into_iter().filter(|(at, tries)| {
-                    let best = tries.iter().map(|one| one.rank).min().filter(|rank| *rank < Rank::NestedValue);
+                    let best = tries
+                        .iter()
+                        .map(|one| one.rank)
+                        .min()
+                        .filter(|rank| *rank < Rank::NestedValue);
                     let own = tries.iter().filter(|one| {
                         Some(one.rank) == best
                             && (one.rank == Rank::Id
-                                || one.attempt.invocation.started_at.timestamp_millis() > sent[*at as usize].at - 5000)
+                                || one.attempt.invocation.started_at.timestamp_millis()
+                                    > sent[*at as usize].at - 5000)
                     });
-                    own.max_by_key(|one| one.attempt.invocation.started_at).is_some_and(|last| {
-                        let invocation = &last.attempt.invocation;
-                        last.cause.is_none()
-                            && (invocation.duration_ms.is_some() || invocation.request_id.is_empty())
-                            && now - invocation.ended_at.timestamp_millis() >= settle
-                    })
+                    own.max_by_key(|one| one.attempt.invocation.started_at)
+                        .is_some_and(|last| {
+                            let invocation = &last.attempt.invocation;
+                            last.cause.is_none()
+                                && (invocation.duration_ms.is_some()
+                                    || invocation.request_id.is_empty())
+                                && now - invocation.ended_at.timestamp_millis() >= settle
+                        })
                 });
-                self.set_fates(id, Fate::Processed, processed.map(|(at, _)| (sent[at as usize].seq, None)).collect())
-                    .await?;
+                self.set_fates(
+                    id,
+                    Fate::Processed,
+                    processed
+                        .map(|(at, _)| (sent[at as usize].seq, None))
+                        .collect(),
+                )
+                .await?;
             }
         }
         Ok(())

@@ -18,18 +18,30 @@ const SAMPLE: u32 = 5;
 /// Moves `size` messages to the front: one from each cause in turn, or from the head of each FIFO group.
 fn sample_first(view: &View, chosen: Vec<usize>, size: usize) -> Vec<usize> {
     let fifo = view.cleared.queue.is_fifo();
-    let strands = chosen
-        .iter()
-        .copied()
-        .into_group_map_by(|at| if fifo { view.rows()[*at].lane } else { view.explanation.findings[*at].cause.into() });
-    let strands =
-        strands.into_values().sorted_by_key(|strand| (std::cmp::Reverse(strand.len()), strand[0])).collect_vec();
+    let strands = chosen.iter().copied().into_group_map_by(|at| {
+        if fifo {
+            view.rows()[*at].lane
+        } else {
+            view.explanation.findings[*at].cause.into()
+        }
+    });
+    let strands = strands
+        .into_values()
+        .sorted_by_key(|strand| (std::cmp::Reverse(strand.len()), strand[0]))
+        .collect_vec();
     let sample = (0..size)
-        .flat_map(|round| strands.iter().filter_map(move |strand| strand.get(round).copied()))
+        .flat_map(|round| {
+            strands
+                .iter()
+                .filter_map(move |strand| strand.get(round).copied())
+        })
         .take(size)
         .collect_vec();
     let sampled: HashSet<usize> = sample.iter().copied().collect();
-    sample.into_iter().chain(chosen.into_iter().filter(|at| !sampled.contains(at))).collect()
+    sample
+        .into_iter()
+        .chain(chosen.into_iter().filter(|at| !sampled.contains(at)))
+        .collect()
 }
 
 impl Engine {
@@ -50,12 +62,19 @@ impl Engine {
     /// Records what a request would do. Nothing changes until the job is confirmed.
     pub async fn preview(&self, actor: &Actor, request: Request) -> Result<Job> {
         let mut draft = self.draft(actor, request).await?;
-        let id = match draft.request.selection.clone().filter(|_| draft.request.kind.selects()) {
+        let id = match draft
+            .request
+            .selection
+            .clone()
+            .filter(|_| draft.request.kind.selects())
+        {
             None => {
                 self.preview_action(&mut draft).await?;
                 self.store.durable.write(move |db| draft.insert(db)).await?
             }
-            Some(selection) if draft.request.from == Place::Queue && !Self::needs_scan(&draft.request) => {
+            Some(selection)
+                if draft.request.from == Place::Queue && !Self::needs_scan(&draft.request) =>
+            {
                 self.preview_unread(draft, selection).await?
             }
             Some(selection) => self.preview_read(actor, draft, selection).await?,
@@ -65,12 +84,19 @@ impl Engine {
 
     async fn preview_unread(&self, mut draft: Draft, selection: Selection) -> Result<JobId> {
         let ids = if let Selection::Ids(ids) = &selection {
-            ids.iter().map(|id| id.trim().to_lowercase()).unique().collect()
+            ids.iter()
+                .map(|id| id.trim().to_lowercase())
+                .unique()
+                .collect()
         } else {
             Vec::new()
         };
         draft.preview.drains = ids.is_empty();
-        draft.preview.count = if ids.is_empty() { draft.cleared.queue.depth.total() } else { ids.len() as u64 };
+        draft.preview.count = if ids.is_empty() {
+            draft.cleared.queue.depth.total()
+        } else {
+            ids.len() as u64
+        };
         if matches!(selection, Selection::Where(_)) {
             draft
                 .preview
@@ -86,15 +112,32 @@ impl Engine {
                 let job = draft.insert(db)?;
                 ids.iter()
                     .enumerate()
-                    .try_for_each(|(seq, id)| Draft::add_item(db, job, seq, NewItem { id, ..NewItem::default() }))
+                    .try_for_each(|(seq, id)| {
+                        Draft::add_item(
+                            db,
+                            job,
+                            seq,
+                            NewItem {
+                                id,
+                                ..NewItem::default()
+                            },
+                        )
+                    })
                     .map(|()| job)
             })
             .await
     }
 
-    async fn preview_read(&self, actor: &Actor, mut draft: Draft, selection: Selection) -> Result<JobId> {
+    async fn preview_read(
+        &self,
+        actor: &Actor,
+        mut draft: Draft,
+        selection: Selection,
+    ) -> Result<JobId> {
         let request = draft.request.clone();
-        let mut view = self.scanned_view(actor, &request.address(), request.from).await?;
+        let mut view = self
+            .scanned_view(actor, &request.address(), request.from)
+            .await?;
         if request.try_first.is_some() {
             view = view.explained(crate::triage::PATIENT).await;
         }
@@ -110,11 +153,15 @@ impl Engine {
             });
         }
         let (preview, coverage) = (&mut draft.preview, view.reading.coverage.as_ref());
-        let incomplete = coverage.filter(|coverage| !coverage.complete && !matches!(selection, Selection::Ids(_)));
+        let incomplete = coverage
+            .filter(|coverage| !coverage.complete && !matches!(selection, Selection::Ids(_)));
         preview.drains = incomplete.is_some() && selection == Selection::All && request.sweeps();
         preview.partial = incomplete.is_some() && !preview.drains;
-        preview.count =
-            if preview.drains { draft.cleared.queue.depth.total() } else { (chosen.len() + missing.len()) as u64 };
+        preview.count = if preview.drains {
+            draft.cleared.queue.depth.total()
+        } else {
+            (chosen.len() + missing.len()) as u64
+        };
         match incomplete {
             Some(coverage) if preview.drains => preview.notes.push(format!("The scan saw {coverage}. The job drains the whole queue, in order within each group, and skips messages sent after this preview.")),
             Some(coverage) => preview.warnings.push(format!("The scan saw {coverage}. More messages may match. Custody can reach them all.")),
@@ -128,26 +175,40 @@ impl Engine {
                 }));
             }
         }
-        preview.warnings.extend(
-            (!missing.is_empty())
-                .then(|| format!("{} of the ids given are not among these messages.", words::count(missing.len()))),
-        );
+        preview.warnings.extend((!missing.is_empty()).then(|| {
+            format!(
+                "{} of the ids given are not among these messages.",
+                words::count(missing.len())
+            )
+        }));
         if request.kind == Kind::Restore {
             let delivered = self.delivered(&draft.cleared.key).await?;
-            let sent = chosen.iter().filter(|at| delivered.contains(&hash(&view.rows()[**at].id))).count();
+            let sent = chosen
+                .iter()
+                .filter(|at| delivered.contains(&hash(&view.rows()[**at].id)))
+                .count();
             preview.warnings.extend((sent > 0).then(|| {
-                format!("{} went out in a redrive. Another would deliver them twice.", words::messages(sent))
+                format!(
+                    "{} went out in a redrive. Another would deliver them twice.",
+                    words::messages(sent)
+                )
             }));
         }
         if request.kind.sends() {
             warnings::survey(preview, &view, &chosen, &request).await?;
             // A single edit that cannot be made is a mistake to correct, not a job to confirm.
             if let (Some(why), 1, true) = (
-                preview.warnings.iter().find_map(|warning| warning.split_once("It cannot be edited: ")),
+                preview
+                    .warnings
+                    .iter()
+                    .find_map(|warning| warning.split_once("It cannot be edited: ")),
                 chosen.len(),
                 preview.routes.is_empty(),
             ) {
-                return Err(invalid(format!("The message cannot be edited so: {}", why.1), "Nothing was changed."));
+                return Err(invalid(
+                    format!("The message cannot be edited so: {}", why.1),
+                    "Nothing was changed.",
+                ));
             }
         }
         let size = request.try_first.unwrap_or(SAMPLE) as usize;
@@ -170,18 +231,40 @@ impl Engine {
                         (None, Kind::Copy) => Some(copies::insert(
                             db,
                             None,
-                            &view.load(*at).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?,
+                            &view.load(*at).map_err(|error| {
+                                rusqlite::Error::ToSqlConversionFailure(error.into())
+                            })?,
                         )?),
                         (None, _) => None,
                     };
-                    let cause = view.known_cause(*at).filter(|_| request.kind == Kind::Redrive);
-                    Draft::add_item(db, job, seq, NewItem { id: &row.id, copy, origin: row.keeper, cause })?;
+                    let cause = view
+                        .known_cause(*at)
+                        .filter(|_| request.kind == Kind::Redrive);
+                    Draft::add_item(
+                        db,
+                        job,
+                        seq,
+                        NewItem {
+                            id: &row.id,
+                            copy,
+                            origin: row.keeper,
+                            cause,
+                        },
+                    )?;
                 }
                 missing
                     .iter()
                     .enumerate()
                     .try_for_each(|(at, id)| {
-                        Draft::add_item(db, job, chosen.len() + at, NewItem { id, ..NewItem::default() })
+                        Draft::add_item(
+                            db,
+                            job,
+                            chosen.len() + at,
+                            NewItem {
+                                id,
+                                ..NewItem::default()
+                            },
+                        )
                     })
                     .map(|()| job)
             })

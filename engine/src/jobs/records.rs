@@ -10,7 +10,8 @@ use crate::{
 
 const JOB: &str = "SELECT id, kind, account, queue, queue_key, request, preview, state, author, cancelling, complete, counts, status, error,
     created_at, started_at, ended_at, follow_until FROM jobs";
-pub(super) const ITEM: &str = "job, message_id, items.state, target, new_id, maybe_duplicated, detail, fate, at";
+pub(super) const ITEM: &str =
+    "job, message_id, items.state, target, new_id, maybe_duplicated, detail, fate, at";
 
 fn time(row: &Row, column: usize) -> rusqlite::Result<Option<model::Time>> {
     Ok(row.get::<_, Option<i64>>(column)?.map(model::time))
@@ -52,13 +53,17 @@ pub(super) fn read_item(row: &Row) -> rusqlite::Result<Item> {
         new_id: row.get(4)?,
         maybe_duplicated: row.get(5)?,
         detail: row.get(6)?,
-        fate: row.get::<_, Option<String>>(7)?.and_then(|fate| fate.parse().ok()),
+        fate: row
+            .get::<_, Option<String>>(7)?
+            .and_then(|fate| fate.parse().ok()),
         at: time(row, 8)?,
     })
 }
 
 pub(super) fn load(db: &Connection, id: JobId) -> rusqlite::Result<Option<Job>> {
-    db.prepare_cached(&format!("{JOB} WHERE id = ?"))?.query_row([id.0], read_job).optional()
+    db.prepare_cached(&format!("{JOB} WHERE id = ?"))?
+        .query_row([id.0], read_job)
+        .optional()
 }
 
 /// The true counts of a job that is not running. A message that was sent and not deleted is in two places, so it
@@ -75,10 +80,20 @@ pub(super) fn count(db: &Connection, id: JobId) -> rusqlite::Result<Counts> {
             ItemState::Failed => counts.failed += all,
             ItemState::NotFound => counts.not_found += all,
             ItemState::Waiting => counts.remaining += all,
-            _ => (counts.failed, counts.remaining) = (counts.failed + explained, counts.remaining + all - explained),
+            _ => {
+                (counts.failed, counts.remaining) = (
+                    counts.failed + explained,
+                    counts.remaining + all - explained,
+                )
+            }
         }
-        counts.maybe_duplicated += if matches!(state, ItemState::Sending | ItemState::Sent) { all } else { number(3)? };
-        (counts.processed, counts.came_back) = (counts.processed + number(4)?, counts.came_back + number(5)?);
+        counts.maybe_duplicated += if matches!(state, ItemState::Sending | ItemState::Sent) {
+            all
+        } else {
+            number(3)?
+        };
+        (counts.processed, counts.came_back) =
+            (counts.processed + number(4)?, counts.came_back + number(5)?);
     }
     Ok(counts)
 }
@@ -92,7 +107,8 @@ impl Engine {
     fn as_it_stands(&self, db: &Connection, job: Job) -> rusqlite::Result<Job> {
         let mut job = self.as_recorded(db, job)?;
         if job.state != JobState::Preview {
-            job.counts.remaining = job.total() - job.counts.done - job.counts.failed - job.counts.not_found;
+            job.counts.remaining =
+                job.total() - job.counts.done - job.counts.failed - job.counts.not_found;
         }
         Ok(job)
     }
@@ -100,18 +116,35 @@ impl Engine {
     /// Blocks. A job that is on record as running, and that no process is running, was interrupted.
     fn as_recorded(&self, db: &Connection, job: Job) -> rusqlite::Result<Job> {
         let account_is_gone = self.account_named(&job.account).is_none();
-        let job = Job { account_is_gone, ..job };
+        let job = Job {
+            account_is_gone,
+            ..job
+        };
         // Its counts are cleared when another job finishes what it left.
-        if job.state != JobState::Running && job.state != JobState::Preview && job.counts == Counts::default() {
-            return Ok(Job { counts: count(db, job.id)?, ..job });
+        if job.state != JobState::Running
+            && job.state != JobState::Preview
+            && job.counts == Counts::default()
+        {
+            return Ok(Job {
+                counts: count(db, job.id)?,
+                ..job
+            });
         }
         if job.state != JobState::Running || self.store.is_locked(&lock_name(job.id)) {
             return Ok(job);
         }
         // It may have ended between the read and the look at its lock.
-        let job = Job { account_is_gone, ..load(db, job.id)?.unwrap_or(job) };
+        let job = Job {
+            account_is_gone,
+            ..load(db, job.id)?.unwrap_or(job)
+        };
         Ok(if job.state == JobState::Running {
-            Job { state: JobState::Interrupted, counts: count(db, job.id)?, status: None, ..job }
+            Job {
+                state: JobState::Interrupted,
+                counts: count(db, job.id)?,
+                status: None,
+                ..job
+            }
         } else {
             job
         })
@@ -119,13 +152,18 @@ impl Engine {
 
     pub(super) async fn load_job(&self, id: JobId) -> Result<Job> {
         let engine = self.clone();
-        let job = self.store.durable.run(move |db| load(db, id)?.map(|job| engine.as_it_stands(db, job)).transpose());
+        let job = self.store.durable.run(move |db| {
+            load(db, id)?
+                .map(|job| engine.as_it_stands(db, job))
+                .transpose()
+        });
         job.await?.ok_or_else(|| JobId::unknown(id))
     }
 
     pub(super) async fn job_for(&self, actor: &Actor, role: Role, id: JobId) -> Result<Job> {
         let job = self.load_job(id).await?;
-        self.authorize(actor, role, &job.account, &job.queue).map(|()| job)
+        self.authorize(actor, role, &job.account, &job.queue)
+            .map(|()| job)
     }
 
     pub async fn job(&self, actor: &Actor, id: JobId) -> Result<Job> {
@@ -148,23 +186,41 @@ impl Engine {
         self.store
             .durable
             .run(move |db| {
-                let scope = if key.is_some() { "queue_key = ?1" } else { "?1 IS NULL" };
-                let mut select =
-                    db.prepare_cached(&format!("{JOB} WHERE state != 'preview' AND {scope} ORDER BY id DESC"))?;
+                let scope = if key.is_some() {
+                    "queue_key = ?1"
+                } else {
+                    "?1 IS NULL"
+                };
+                let mut select = db.prepare_cached(&format!(
+                    "{JOB} WHERE state != 'preview' AND {scope} ORDER BY id DESC"
+                ))?;
                 let visible = select.query_map([key], read_job)?.filter(|job| {
-                    job.as_ref().map_or(true, |job| engine.may(&actor, Role::Viewer, &job.account, &job.queue))
+                    job.as_ref().map_or(true, |job| {
+                        engine.may(&actor, Role::Viewer, &job.account, &job.queue)
+                    })
                 });
-                visible.skip(offset).take(limit).map(|job| engine.as_it_stands(db, job?)).collect()
+                visible
+                    .skip(offset)
+                    .take(limit)
+                    .map(|job| engine.as_it_stands(db, job?))
+                    .collect()
             })
             .await
     }
 
     /// The first of these message ids that the job has no item for.
-    pub(super) async fn first_outside_job(&self, id: JobId, ids: Vec<String>) -> Result<Option<String>> {
+    pub(super) async fn first_outside_job(
+        &self,
+        id: JobId,
+        ids: Vec<String>,
+    ) -> Result<Option<String>> {
         let select = "SELECT lower(value) FROM json_each(?) EXCEPT SELECT lower(message_id) FROM items WHERE job = ?";
         self.store
             .durable
-            .run(move |db| db.query_row(select, params![json(&ids), id.0], |row| row.get(0)).optional())
+            .run(move |db| {
+                db.query_row(select, params![json(&ids), id.0], |row| row.get(0))
+                    .optional()
+            })
             .await
     }
 
@@ -186,10 +242,15 @@ impl Engine {
             .store
             .durable
             .run(move |db| {
-                db.prepare_cached(&select)?.query_map(params![id.0, troubled, limit, offset], read_item)?.collect()
+                db.prepare_cached(&select)?
+                    .query_map(params![id.0, troubled, limit, offset], read_item)?
+                    .collect()
             })
             .await?;
-        items.iter_mut().flat_map(|item| &mut item.detail).for_each(|detail| *detail = self.masks.text(detail).into());
+        items
+            .iter_mut()
+            .flat_map(|item| &mut item.detail)
+            .for_each(|detail| *detail = self.masks.text(detail).into());
         Ok(items)
     }
 }

@@ -20,7 +20,10 @@ pub(super) fn is_function(arn: &str) -> bool {
 }
 
 pub(super) fn same_account(arn: &str, other: &str) -> bool {
-    arn.split(':').skip(3).take(2).eq(other.split(':').skip(3).take(2))
+    arn.split(':')
+        .skip(3)
+        .take(2)
+        .eq(other.split(':').skip(3).take(2))
 }
 
 pub(super) struct Way {
@@ -41,8 +44,16 @@ pub(super) struct Router {
 
 impl Router {
     /// `request.to` is an ARN by now.
-    pub async fn new(engine: &Engine, cleared: &Cleared, request: &Request, preview: &Preview) -> Result<Self> {
-        let chosen = request.to.clone().or_else(|| (!request.goes_home()).then(|| cleared.queue.arn.clone()));
+    pub async fn new(
+        engine: &Engine,
+        cleared: &Cleared,
+        request: &Request,
+        preview: &Preview,
+    ) -> Result<Self> {
+        let chosen = request
+            .to
+            .clone()
+            .or_else(|| (!request.goes_home()).then(|| cleared.queue.arn.clone()));
         let snapshot = cleared.account.snapshot();
         Ok(Self {
             chosen,
@@ -58,29 +69,48 @@ impl Router {
     /// Messages that state no source may come from a function or a subscription, which takes more calls to know.
     pub async fn prepare_for_sourceless(&mut self, cleared: &Cleared) {
         if self.chosen.is_none() && self.knows_sources.is_none() {
-            let (sources, ()) =
-                tokio::join!(cleared.account.ensure_sources(&self.queue.name), cleared.account.ensure_wiring());
-            (self.knows_sources, self.snapshot) = (Some(sources.is_ok()), cleared.account.snapshot());
+            let (sources, ()) = tokio::join!(
+                cleared.account.ensure_sources(&self.queue.name),
+                cleared.account.ensure_wiring()
+            );
+            (self.knows_sources, self.snapshot) =
+                (Some(sources.is_ok()), cleared.account.snapshot());
             self.links = self.snapshot.links(&self.queue.name);
         }
     }
 
     pub fn source_of<'a>(&'a self, message: &'a Message) -> Option<&'a String> {
-        message.source.as_ref().or_else(|| self.origins.get(&hash(&message.id)))
+        message
+            .source
+            .as_ref()
+            .or_else(|| self.origins.get(&hash(&message.id)))
     }
 
     /// The ARNs that messages can be expected to go to, for a preview that has read none.
     pub fn expected_targets(&self) -> Vec<String> {
-        let sources =
-            self.links.sources.iter().filter_map(|name| self.snapshot.queues.get(name)).map(|queue| queue.arn.clone());
-        self.chosen.clone().map_or_else(|| sources.collect(), |chosen| vec![chosen])
+        let sources = self
+            .links
+            .sources
+            .iter()
+            .filter_map(|name| self.snapshot.queues.get(name))
+            .map(|queue| queue.arn.clone());
+        self.chosen
+            .clone()
+            .map_or_else(|| sources.collect(), |chosen| vec![chosen])
     }
 
     pub fn way(&self, message: &Message) -> Result<Way, &'static str> {
-        let way = |target: &str, how| Ok(Way { target: target.into(), how });
+        let way = |target: &str, how| {
+            Ok(Way {
+                target: target.into(),
+                how,
+            })
+        };
         match (&self.chosen, self.source_of(message)) {
             (Some(target), _) if *target == self.queue.arn => way(target, "as new messages"),
-            (Some(target), _) if is_function(target) => way(target, "invoked with each message's event"),
+            (Some(target), _) if is_function(target) => {
+                way(target, "invoked with each message's event")
+            }
             (Some(target), _) => way(target, "the chosen destination"),
             (None, Some(source)) => way(source, "the queue that they came from"),
             (None, None) => self.replay(message),
@@ -90,7 +120,12 @@ impl Router {
     /// For the DLQs that are not another queue's: delivers to the one consumer that missed the message.
     fn replay(&self, message: &Message) -> Result<Way, &'static str> {
         let (decoded, links) = (decode(&message.body), &self.links);
-        let way = |target: &str, how| Ok(Way { target: target.into(), how });
+        let way = |target: &str, how| {
+            Ok(Way {
+                target: target.into(),
+                how,
+            })
+        };
         // Anyone who can send to the DLQ can make a message name a target.
         let named = |target: &str, how| match () {
             _ if !same_account(target, &self.queue.arn) => {
@@ -105,14 +140,19 @@ impl Router {
             return Err("Its payload was truncated when it failed, so it cannot be replayed.");
         }
         if message.attribute("SCHEDULE_ARN").is_some() {
-            return Err("It is a scheduled API call, which Nixie cannot repeat. Run the schedule again.");
+            return Err(
+                "It is a scheduled API call, which Nixie cannot repeat. Run the schedule again.",
+            );
         }
         if let Some(target) = message.attribute("TARGET_ARN") {
             return match target.split(':').nth(2) {
-                Some("sqs" | "lambda") => {
-                    named(target, "the EventBridge target that missed them; no rule is triggered again")
-                }
-                _ => Err("Its EventBridge target is neither a queue nor a function, so it cannot be replayed."),
+                Some("sqs" | "lambda") => named(
+                    target,
+                    "the EventBridge target that missed them; no rule is triggered again",
+                ),
+                _ => Err(
+                    "Its EventBridge target is neither a queue nor a function, so it cannot be replayed.",
+                ),
             };
         }
         match decoded.layers_of(message).first() {
@@ -124,12 +164,29 @@ impl Router {
             Some(Layer::LambdaDestination) => {
                 let arn = decoded
                     .envelope(Layer::LambdaDestination)
-                    .and_then(|record| Some(record.object("requestContext")?.text("functionArn")?.into_owned()));
+                    .and_then(|record| {
+                        Some(
+                            record
+                                .object("requestContext")?
+                                .text("functionArn")?
+                                .into_owned(),
+                        )
+                    });
                 let arn = arn.filter(|arn| is_function(arn)).ok_or(NO_SOURCE)?;
                 let is_wired = same_account(&arn, &self.queue.arn)
-                    && links.failing_functions.iter().any(|name| name == model::function_name(&arn));
-                let (arn, how) = (arn.trim_end_matches(":$LATEST"), "invoked with the original event");
-                return if is_wired { way(arn, how) } else { named(arn, how) };
+                    && links
+                        .failing_functions
+                        .iter()
+                        .any(|name| name == model::function_name(&arn));
+                let (arn, how) = (
+                    arn.trim_end_matches(":$LATEST"),
+                    "invoked with the original event",
+                );
+                return if is_wired {
+                    way(arn, how)
+                } else {
+                    named(arn, how)
+                };
             }
             Some(Layer::LambdaAsync) => {
                 let function = links
@@ -139,22 +196,39 @@ impl Router {
                     .exactly_one()
                     .ok()
                     .and_then(|name| self.snapshot.functions.get(name));
-                return way(&function.ok_or(NO_SOURCE)?.arn, "invoked with the original event");
+                return way(
+                    &function.ok_or(NO_SOURCE)?.arn,
+                    "invoked with the original event",
+                );
             }
             _ => {}
         }
-        let topic = decoded.envelope(Layer::Sns).and_then(|envelope| envelope.text("TopicArn").map(String::from));
-        let subscriptions =
-            links.failing_subscriptions.iter().filter(|s| topic.as_ref().map_or(s.raw, |topic| *topic == s.topic_arn));
+        let topic = decoded
+            .envelope(Layer::Sns)
+            .and_then(|envelope| envelope.text("TopicArn").map(String::from));
+        let subscriptions = links
+            .failing_subscriptions
+            .iter()
+            .filter(|s| topic.as_ref().map_or(s.raw, |topic| *topic == s.topic_arn));
         match (
-            subscriptions.map(|subscription| &subscription.endpoint).unique().at_most_one(),
+            subscriptions
+                .map(|subscription| &subscription.endpoint)
+                .unique()
+                .at_most_one(),
             &self.expected_targets()[..],
         ) {
             _ if self.knows_sources != Some(true) => Err(NO_SOURCE),
-            (Ok(Some(endpoint)), sources) if sources.iter().all(|source| source == endpoint) || topic.is_some() => {
-                way(endpoint, "the one subscriber that missed them; the topic is not published to again")
+            (Ok(Some(endpoint)), sources)
+                if sources.iter().all(|source| source == endpoint) || topic.is_some() =>
+            {
+                way(
+                    endpoint,
+                    "the one subscriber that missed them; the topic is not published to again",
+                )
             }
-            (Ok(None), [only]) if links.failing_subscriptions.is_empty() && links.failing_functions.is_empty() => {
+            (Ok(None), [only])
+                if links.failing_subscriptions.is_empty() && links.failing_functions.is_empty() =>
+            {
                 way(only, "this DLQ's only source; the messages state none")
             }
             _ => Err(NO_SOURCE),
@@ -180,15 +254,24 @@ pub(super) fn event(message: &Message) -> String {
         return json!({"Records": [record]}).to_string();
     }
     match (decoded.layers_of(message).first(), body) {
-        (Some(Layer::LambdaDestination), Some(record)) => record.get("requestPayload").unwrap_or("null").into(),
+        (Some(Layer::LambdaDestination), Some(record)) => {
+            record.get("requestPayload").unwrap_or("null").into()
+        }
         (Some(Layer::Sns), Some(envelope)) if envelope.get("Records").is_none() => {
             // Lambda's copy of the envelope spells these two differently, and always has the other two.
-            let renamed = envelope.0.iter().map(|(key, value)| format!("{}:{value}", key.replace("URL\"", "Url\"")));
+            let renamed = envelope
+                .0
+                .iter()
+                .map(|(key, value)| format!("{}:{value}", key.replace("URL\"", "Url\"")));
             let missing = [("Subject", "null"), ("MessageAttributes", "{}")]
                 .into_iter()
                 .filter(|(key, _)| envelope.get(key).is_none());
-            let sns = renamed.chain(missing.map(|(key, value)| format!("\"{key}\":{value}"))).join(",");
-            format!(r#"{{"Records":[{{"EventSource":"aws:sns","EventVersion":"1.0","Sns":{{{sns}}}}}]}}"#)
+            let sns = renamed
+                .chain(missing.map(|(key, value)| format!("\"{key}\":{value}")))
+                .join(",");
+            format!(
+                r#"{{"Records":[{{"EventSource":"aws:sns","EventVersion":"1.0","Sns":{{{sns}}}}}]}}"#
+            )
         }
         _ => message.body.clone(),
     }

@@ -50,7 +50,10 @@ impl Engine {
     ) -> Result<Option<i64>> {
         let (aws, cache) = (account.aws().await?, &self.store.cache);
         let key = self.group_key(account, group);
-        let Some(_alone) = self.wait_for_lock(&key, async {}, std::future::pending()).await? else {
+        let Some(_alone) = self
+            .wait_for_lock(&key, async {}, std::future::pending())
+            .await?
+        else {
             return Ok(Some(clock::millis()));
         };
         let (group_key, now) = (key.clone(), clock::millis());
@@ -67,8 +70,12 @@ impl Engine {
                 let insert = "INSERT INTO log_spans (group_key, from_at, to_at, read_at) VALUES (?, ?, ?, ?)";
                 let (group_key, read_at) = (key.clone(), clock::millis());
                 // Empty until it is whole, so that an interrupted read is never taken for a quiet log.
-                let span =
-                    cache.run(move |db| db.prepare(insert)?.insert(params![group_key, from, from, read_at])).await?;
+                let span = cache
+                    .run(move |db| {
+                        db.prepare(insert)?
+                            .insert(params![group_key, from, from, read_at])
+                    })
+                    .await?;
                 let (mut token, calls_before) = (None, calls);
                 let whole = loop {
                     let (events, next) = aws.log_page(group, (from, to), token).await?;
@@ -123,8 +130,10 @@ impl Engine {
         stream: Option<&str>,
         each: impl FnMut(Invocation),
     ) -> Result<()> {
-        let (key, mut assembler) =
-            (self.group_key(account, &source.group), Assembler::new(source.function.is_none(), each));
+        let (key, mut assembler) = (
+            self.group_key(account, &source.group),
+            Assembler::new(source.function.is_none(), each),
+        );
         self.store.cache.with(|db| {
             let db = db.transaction_with_behavior(rusqlite::TransactionBehavior::Deferred)?;
             // A later read replaces the tail of an earlier one, so ordering by start orders the events too.
@@ -152,9 +161,18 @@ impl Engine {
         if self.masks.is_empty() {
             return;
         }
-        self.masks.lines(secrets, invocation.lines.iter_mut().map(|line| &mut line.text));
-        let faults = invocation.lines.iter_mut().flat_map(|line| &mut line.unhandled);
-        for error in faults.flat_map(|fault| &mut fault.message).chain(&mut invocation.error_message) {
+        self.masks.lines(
+            secrets,
+            invocation.lines.iter_mut().map(|line| &mut line.text),
+        );
+        let faults = invocation
+            .lines
+            .iter_mut()
+            .flat_map(|line| &mut line.unhandled);
+        for error in faults
+            .flat_map(|fault| &mut fault.message)
+            .chain(&mut invocation.error_message)
+        {
             *error = self.masks.quoting(secrets, error).into();
         }
     }
@@ -166,7 +184,13 @@ mod tests {
 
     #[test]
     fn only_the_gaps_are_read() {
-        assert_eq!(merge(vec![(5, 9), (0, 3), (20, 21), (8, 8)], 2), [(0, 9), (20, 21)]);
-        assert_eq!(subtract(&[(0, 10), (20, 30)], &[(2, 4), (8, 25)]), [(0, 2), (4, 8), (25, 30)]);
+        assert_eq!(
+            merge(vec![(5, 9), (0, 3), (20, 21), (8, 8)], 2),
+            [(0, 9), (20, 21)]
+        );
+        assert_eq!(
+            subtract(&[(0, 10), (20, 30)], &[(2, 4), (8, 25)]),
+            [(0, 2), (4, 8), (25, 30)]
+        );
     }
 }

@@ -47,7 +47,11 @@ impl Source {
             ..Function::default()
         };
         let function = snapshot.function(arn).cloned().unwrap_or_else(assumed);
-        Self { group: function.log_group.clone(), function: Some(function), trigger: None }
+        Self {
+            group: function.log_group.clone(),
+            function: Some(function),
+            trigger: None,
+        }
     }
 
     /// Every consumer of a queue.
@@ -58,20 +62,30 @@ impl Source {
             ..Self::of_function(snapshot, &trigger.function_arn)
         });
         functions
-            .chain(links.worker_logs.iter().map(|group| Self { group: group.clone(), function: None, trigger: None }))
+            .chain(links.worker_logs.iter().map(|group| Self {
+                group: group.clone(),
+                function: None,
+                trigger: None,
+            }))
             .collect()
     }
 
     pub fn name(&self) -> &str {
-        self.function.as_ref().map_or(&self.group, |function| &function.name)
+        self.function
+            .as_ref()
+            .map_or(&self.group, |function| &function.name)
     }
 
     /// In a group that functions share, a stream's name has its function's before the version.
     fn owns(&self, stream: &str) -> bool {
-        let owner = stream.splitn(4, '/').nth(3).and_then(|rest| rest.split_once('[')).map(|(owner, _)| owner);
-        self.function
-            .as_ref()
-            .is_none_or(|function| owner.is_none_or(|owner| owner.is_empty() || owner == function.name))
+        let owner = stream
+            .splitn(4, '/')
+            .nth(3)
+            .and_then(|rest| rest.split_once('['))
+            .map(|(owner, _)| owner);
+        self.function.as_ref().is_none_or(|function| {
+            owner.is_none_or(|owner| owner.is_empty() || owner == function.name)
+        })
     }
 }
 

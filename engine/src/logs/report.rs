@@ -8,8 +8,8 @@ use std::{
 
 use itertools::Itertools;
 use model::{
-    Actor, Address, ErrorKind, Insights, Invocation, LogQuery, LogReport, Outcome, Repeat, Result, Role, Snapshot,
-    Statistics,
+    Actor, Address, ErrorKind, Insights, Invocation, LogQuery, LogReport, Outcome, Repeat, Result,
+    Role, Snapshot, Statistics,
 };
 use regex::{Regex, RegexBuilder};
 
@@ -34,16 +34,21 @@ pattern!(
 pattern!(GROUP_ID, r"(?i-u)group[ _-]?(?:id)?[\x22':= \\]+([\w.-]+)");
 
 fn count_tries(tries: &mut HashMap<String, Repeat>, invocation: &Invocation) {
-    let named = invocation
-        .lines
-        .iter()
-        .enumerate()
-        .flat_map(|(at, line)| MESSAGE_ID.captures_iter(&line.text).map(move |found| (at, found[1].to_owned())));
+    let named = invocation.lines.iter().enumerate().flat_map(|(at, line)| {
+        MESSAGE_ID
+            .captures_iter(&line.text)
+            .map(move |found| (at, found[1].to_owned()))
+    });
     let named = named.unique_by(|(_, id)| id.clone()).collect_vec();
     for (position, (at, id)) in named.iter().enumerate() {
-        let end =
-            named[position..].iter().map(|(next, _)| *next).find(|next| next > at).unwrap_or(invocation.lines.len());
-        let own_error = invocation.lines[*at..end].iter().find(|line| line.level == model::Level::Error);
+        let end = named[position..]
+            .iter()
+            .map(|(next, _)| *next)
+            .find(|next| next > at)
+            .unwrap_or(invocation.lines.len());
+        let own_error = invocation.lines[*at..end]
+            .iter()
+            .find(|line| line.level == model::Level::Error);
         let new = || Repeat {
             id: id.clone(),
             group: None,
@@ -57,7 +62,9 @@ fn count_tries(tries: &mut HashMap<String, Repeat>, invocation: &Invocation) {
             repeat.successes += 1;
         } else {
             repeat.failures += 1;
-            repeat.group = GROUP_ID.captures(&invocation.lines[*at].text).map(|found| found[1].into());
+            repeat.group = GROUP_ID
+                .captures(&invocation.lines[*at].text)
+                .map(|found| found[1].into());
             let logged = own_error.and_then(|line| super::logged_fault(&line.text).kind);
             repeat.error = invocation
                 .error_type
@@ -71,7 +78,13 @@ fn count_tries(tries: &mut HashMap<String, Repeat>, invocation: &Invocation) {
 
 impl Engine {
     /// Logs hold payloads from every queue that a consumer reads, so the role is needed on all of them.
-    pub(crate) fn authorize_consumer(&self, actor: &Actor, role: Role, snapshot: &Snapshot, name: &str) -> Result<()> {
+    pub(crate) fn authorize_consumer(
+        &self,
+        actor: &Actor,
+        role: Role,
+        snapshot: &Snapshot,
+        name: &str,
+    ) -> Result<()> {
         let triggered = snapshot
             .triggers
             .iter()
@@ -97,23 +110,46 @@ impl Engine {
     ) -> Result<(Arc<Account>, Source)> {
         let account = self.account_for(actor, address).await?;
         if account.snapshot().listed_at.is_none()
-            && self.config.queue.iter().any(|rule| rule.counts_only || !rule.log_groups.is_empty())
+            && self
+                .config
+                .queue
+                .iter()
+                .any(|rule| rule.counts_only || !rule.log_groups.is_empty())
         {
             account.read_all().await?;
         }
         let (snapshot, name) = (account.snapshot(), &address.name);
         self.authorize_consumer(actor, role, &snapshot, name)?;
-        if snapshot.links.values().any(|links| links.worker_logs.contains(name)) {
-            return Ok((account, Source { group: name.clone(), function: None, trigger: None }));
+        if snapshot
+            .links
+            .values()
+            .any(|links| links.worker_logs.contains(name))
+        {
+            return Ok((
+                account,
+                Source {
+                    group: name.clone(),
+                    function: None,
+                    trigger: None,
+                },
+            ));
         }
         let mut source = Source::of_function(&snapshot, name);
         if snapshot.function(name).is_none() {
             match account.aws().await?.function(name).await {
                 Ok(function) => {
-                    source = Source { group: function.log_group.clone(), function: Some(function), trigger: None }
+                    source = Source {
+                        group: function.log_group.clone(),
+                        function: Some(function),
+                        trigger: None,
+                    }
                 }
                 // Its logs may be readable all the same, and may outlive it.
-                Err(error) if matches!(error.kind, ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Refused) => {}
+                Err(error)
+                    if matches!(
+                        error.kind,
+                        ErrorKind::Denied | ErrorKind::NotFound | ErrorKind::Refused
+                    ) => {}
                 Err(error) => return Err(error),
             }
         }
@@ -135,17 +171,35 @@ impl Engine {
                 "Ask for less.",
             ));
         }
-        let key = (Address { account: Some(account.name().into()), name: source.name().into() }, query.clone());
+        let key = (
+            Address {
+                account: Some(account.name().into()),
+                name: source.name().into(),
+            },
+            query.clone(),
+        );
         let fresh_for = Duration::from_secs((query.since as u64 / 300).clamp(2, 300));
         self.logs
             .reports
-            .get(key, fresh_for, patience, self.clone().make_report(account, source, query))
+            .get(
+                key,
+                fresh_for,
+                patience,
+                self.clone().make_report(account, source, query),
+            )
             .await
             .transpose()
     }
 
-    async fn make_report(self, account: Arc<Account>, source: Source, query: LogQuery) -> Result<Arc<LogReport>> {
-        let to = query.until.map_or(clock::millis(), |until| until.timestamp_millis());
+    async fn make_report(
+        self,
+        account: Arc<Account>,
+        source: Source,
+        query: LogQuery,
+    ) -> Result<Arc<LogReport>> {
+        let to = query
+            .until
+            .map_or(clock::millis(), |until| until.timestamp_millis());
         let from = to - query.since * 1000;
         let cut =
             self.fetch_logs(&account, &source.group, &[(from, to)], MOST_CALLS).await.map_err(|error| {
@@ -172,13 +226,23 @@ impl Engine {
                 cut_short_at: cut.map(model::time),
                 ..LogReport::default()
             };
-            let (mut all, mut versions, mut buckets) =
-                (Tally::default(), BTreeMap::<String, Tally>::new(), BTreeMap::<i64, Tally>::new());
-            let (mut newest, mut tries, step) = (VecDeque::new(), HashMap::new(), ((to - from) / BUCKETS).max(1));
+            let (mut all, mut versions, mut buckets) = (
+                Tally::default(),
+                BTreeMap::<String, Tally>::new(),
+                BTreeMap::<i64, Tally>::new(),
+            );
+            let (mut newest, mut tries, step) = (
+                VecDeque::new(),
+                HashMap::new(),
+                ((to - from) / BUCKETS).max(1),
+            );
             self.replay_logs(&account, &source, &[(from, to)], None, |mut invocation| {
                 self.mask_invocation(&mut invocation, &[]);
                 all.add(&invocation);
-                versions.entry(invocation.version.clone().unwrap_or_default()).or_default().add(&invocation);
+                versions
+                    .entry(invocation.version.clone().unwrap_or_default())
+                    .or_default()
+                    .add(&invocation);
                 buckets
                     .entry((invocation.started_at.timestamp_millis() - from).max(0) / step)
                     .or_default()
@@ -190,7 +254,9 @@ impl Engine {
                     query.level.is_none_or(|level| line.level >= level)
                         && text.as_ref().is_none_or(|text| text.is_match(&line.text))
                 };
-                let by_id = text.as_ref().map_or(query.level.is_none(), |text| text.is_match(&invocation.request_id));
+                let by_id = text.as_ref().map_or(query.level.is_none(), |text| {
+                    text.is_match(&invocation.request_id)
+                });
                 if (!query.failed_only || invocation.outcome != Outcome::Ok)
                     && (by_id || invocation.lines.iter().any(wanted_line))
                 {
@@ -204,7 +270,11 @@ impl Engine {
                     }
                 }
             })?;
-            report.invocations = newest.into_iter().sorted_by_key(|invocation| invocation.started_at).rev().collect();
+            report.invocations = newest
+                .into_iter()
+                .sorted_by_key(|invocation| invocation.started_at)
+                .rev()
+                .collect();
             report.statistics = all.finish();
             report.by_version = versions
                 .into_iter()
@@ -212,54 +282,98 @@ impl Engine {
                 .map(|(version, tally)| (version, tally.finish()))
                 .collect();
             report.over_time = (0..BUCKETS)
-                .map(|at| (model::time(from + at * step), buckets.remove(&at).unwrap_or_default().finish()))
+                .map(|at| {
+                    (
+                        model::time(from + at * step),
+                        buckets.remove(&at).unwrap_or_default().finish(),
+                    )
+                })
                 .collect();
-            let repeats = tries
-                .into_values()
-                .filter(|repeat| repeat.successes > 1 || (repeat.failures > 1 && repeat.successes == 0));
-            report.repeats = repeats.sorted_by_key(|repeat| repeat.last_at).rev().take(200).collect();
+            let repeats = tries.into_values().filter(|repeat| {
+                repeat.successes > 1 || (repeat.failures > 1 && repeat.successes == 0)
+            });
+            report.repeats = repeats
+                .sorted_by_key(|repeat| repeat.last_at)
+                .rev()
+                .take(200)
+                .collect();
             Ok(Arc::new(report))
         })
         .await
     }
 
     /// Asks Logs Insights, which bills by the bytes it scans, and so runs only on request.
-    pub async fn run_insights(&self, actor: &Actor, function: &Address, since: i64) -> Result<Insights> {
+    pub async fn run_insights(
+        &self,
+        actor: &Actor,
+        function: &Address,
+        since: i64,
+    ) -> Result<Insights> {
         let (account, source) = self.clear_consumer(actor, Role::Reader, function).await?;
         let (since, now) = (since.clamp(60, LONGEST), clock::now());
-        let own_streams = if source.group.ends_with(&format!("/aws/lambda/{}", source.name())) {
+        let own_streams = if source
+            .group
+            .ends_with(&format!("/aws/lambda/{}", source.name()))
+        {
             String::new()
         } else {
-            format!("filter @logStream like {}\n| ", crate::payload::json::quote(&format!("/{}[", source.name())))
+            format!(
+                "filter @logStream like {}\n| ",
+                crate::payload::json::quote(&format!("/{}[", source.name()))
+            )
         };
-        let span = (now.timestamp_millis() - since * 1000, now.timestamp_millis());
-        let (row, bytes_scanned) =
-            account.aws().await?.insights(&source.group, span, &(own_streams + INSIGHTS_QUERY)).await?;
+        let span = (
+            now.timestamp_millis() - since * 1000,
+            now.timestamp_millis(),
+        );
+        let (row, bytes_scanned) = account
+            .aws()
+            .await?
+            .insights(&source.group, span, &(own_streams + INSIGHTS_QUERY))
+            .await?;
         let get = |name: &str| row.get(name).copied();
         let statistics = Statistics {
             invocations: get("invocations").unwrap_or(0.0) as u64,
             cold: get("cold").unwrap_or(0.0) as u64,
-            durations: get("p50").zip(get("p95")).zip(get("p99")).map(|((median, p95), p99)| [median, p95, p99]),
+            durations: get("p50")
+                .zip(get("p95"))
+                .zip(get("p99"))
+                .map(|((median, p95), p99)| [median, p95, p99]),
             init_mean: get("init_mean"),
             init_p95: get("init_p95"),
             max_memory_mb: get("memory").map(|mb| mb as u32),
             ..Statistics::default()
         };
-        let insights = Insights { statistics, bytes_scanned, since, at: now };
-        self.logs
-            .insights
-            .lock()
-            .insert(Address { account: Some(account.name().into()), name: source.name().into() }, insights.clone());
+        let insights = Insights {
+            statistics,
+            bytes_scanned,
+            since,
+            at: now,
+        };
+        self.logs.insights.lock().insert(
+            Address {
+                account: Some(account.name().into()),
+                name: source.name().into(),
+            },
+            insights.clone(),
+        );
         Ok(insights)
     }
 
-    pub async fn last_insights(&self, actor: &Actor, function: &Address) -> Result<Option<Insights>> {
+    pub async fn last_insights(
+        &self,
+        actor: &Actor,
+        function: &Address,
+    ) -> Result<Option<Insights>> {
         let (account, source) = self.clear_consumer(actor, Role::Reader, function).await?;
         Ok(self
             .logs
             .insights
             .lock()
-            .get(&Address { account: Some(account.name().into()), name: source.name().into() })
+            .get(&Address {
+                account: Some(account.name().into()),
+                name: source.name().into(),
+            })
             .cloned())
     }
 }

@@ -23,15 +23,29 @@ pub(super) fn splice(text: &str, changes: Vec<(Range<usize>, String)>) -> Option
 /// Replaces what is at the path, and adds the key, with any missing parents, where it is absent.
 fn set(payload: &str, steps: &[Step], value: &str) -> Option<String> {
     let replace = || {
-        splice(payload, find(steps, payload).into_iter().map(|old| (json::span(payload, old), value.into())).collect())
+        splice(
+            payload,
+            find(steps, payload)
+                .into_iter()
+                .map(|old| (json::span(payload, old), value.into()))
+                .collect(),
+        )
     };
-    let Some((Step::Key(key), parents)) = steps.split_last() else { return replace() };
-    let (member, found) = (format!("{}:{value}", json::quote(key)), find(parents, payload));
+    let Some((Step::Key(key), parents)) = steps.split_last() else {
+        return replace();
+    };
+    let (member, found) = (
+        format!("{}:{value}", json::quote(key)),
+        find(parents, payload),
+    );
     if found.is_empty() {
         return set(payload, parents, &format!("{{{member}}}"));
     }
     let mut changes = Vec::new();
-    for (parent, members) in found.into_iter().filter_map(|parent| Some((parent, json::object(parent)?.0))) {
+    for (parent, members) in found
+        .into_iter()
+        .filter_map(|parent| Some((parent, json::object(parent)?.0)))
+    {
         let before = changes.len();
         changes.extend(
             members
@@ -40,9 +54,15 @@ fn set(payload: &str, steps: &[Step], value: &str) -> Option<String> {
                 .map(|(_, old)| (json::span(payload, old), value.into())),
         );
         if changes.len() == before {
-            let end =
-                members.last().map_or(json::span(payload, parent).start + 1, |(_, last)| json::span(payload, last).end);
-            changes.push((end..end, format!("{}{member}", if members.is_empty() { "" } else { "," })));
+            let end = members
+                .last()
+                .map_or(json::span(payload, parent).start + 1, |(_, last)| {
+                    json::span(payload, last).end
+                });
+            changes.push((
+                end..end,
+                format!("{}{member}", if members.is_empty() { "" } else { "," }),
+            ));
         }
     }
     splice(payload, changes)
@@ -54,7 +74,10 @@ fn remove(payload: &str, steps: &[Step]) -> Option<String> {
     for parent in find(parents, payload) {
         let members = json::object(parent).map(|members| {
             let each = members.0.into_iter().map(|(key, value)| {
-                (json::span(payload, key).start..json::span(payload, value).end, Step::Key(json::text(key).into()))
+                (
+                    json::span(payload, key).start..json::span(payload, value).end,
+                    Step::Key(json::text(key).into()),
+                )
             });
             each.collect::<Vec<_>>()
         });
@@ -74,8 +97,10 @@ fn remove(payload: &str, steps: &[Step]) -> Option<String> {
             match (step == last || *last == Step::Any, kept_one) {
                 (false, _) => kept_one = true,
                 (true, true) => changes.push((entries[at - 1].0.end..range.end, String::new())),
-                (true, false) => changes
-                    .push((range.start..entries.get(at + 1).map_or(range.end, |next| next.0.start), String::new())),
+                (true, false) => changes.push((
+                    range.start..entries.get(at + 1).map_or(range.end, |next| next.0.start),
+                    String::new(),
+                )),
             }
         }
     }
@@ -87,7 +112,9 @@ pub(crate) struct Editor(Vec<(Edit, Path)>);
 impl Editor {
     pub fn new(edits: &[Edit]) -> Result<Self> {
         let prepare = |edit: &Edit| match edit {
-            Edit::Set { value, .. } if value.trim_start().starts_with(['{', '[', '"']) && !json::is_valid(value) => {
+            Edit::Set { value, .. }
+                if value.trim_start().starts_with(['{', '[', '"']) && !json::is_valid(value) =>
+            {
                 Err(ErrorKind::Invalid.error(
                     "The new value starts like JSON, and is not valid JSON.",
                     "Correct it, or put it in double quotes as a string.",
@@ -111,7 +138,9 @@ impl Editor {
                 _ if inner.is_some() => Ok(None),
                 Edit::Payload(new) if json::is_container(payload) => {
                     match serde_json::from_str::<serde::de::IgnoredAny>(new) {
-                        Err(error) => Err(format!("the payload was JSON, and the new one is not ({error})")),
+                        Err(error) => Err(format!(
+                            "the payload was JSON, and the new one is not ({error})"
+                        )),
                         Ok(_) => Ok(Some(new.clone()).filter(|new| new != payload)),
                     }
                 }
@@ -119,15 +148,20 @@ impl Editor {
                 Edit::Attributes(_) => Ok(None),
                 _ if !json::is_container(payload) => Err("its payload is not JSON".into()),
                 Edit::Set { path, value } => {
-                    let value = if json::is_valid(value) { value.trim().into() } else { json::quote(value) };
-                    let places =
-                        find(steps, payload).len().max(find(&steps[..steps.len().saturating_sub(1)], payload).len());
+                    let value = if json::is_valid(value) {
+                        value.trim().into()
+                    } else {
+                        json::quote(value)
+                    };
+                    let places = find(steps, payload)
+                        .len()
+                        .max(find(&steps[..steps.len().saturating_sub(1)], payload).len());
                     if payload.len() + places * (value.len() + path.len()) > 8 << 20 {
                         return Err("it would grow far past SQS's limit of 1 MiB".into());
                     }
-                    set(payload, steps, &value)
-                        .map(Some)
-                        .ok_or_else(|| format!("{path} leads through a value that is not an object"))
+                    set(payload, steps, &value).map(Some).ok_or_else(|| {
+                        format!("{path} leads through a value that is not an object")
+                    })
                 }
                 Edit::Remove(_) => Ok(remove(payload, steps)),
             };
@@ -149,11 +183,20 @@ mod tests {
     };
 
     fn edit(body: &str, edit: Edit) -> Result<String, String> {
-        Editor::new(&[edit]).unwrap().apply(&Message { body: body.into(), ..Message::default() }).map(|m| m.body)
+        Editor::new(&[edit])
+            .unwrap()
+            .apply(&Message {
+                body: body.into(),
+                ..Message::default()
+            })
+            .map(|m| m.body)
     }
 
     fn setting(path: &str, value: &str) -> Edit {
-        Edit::Set { path: path.into(), value: value.into() }
+        Edit::Set {
+            path: path.into(),
+            value: value.into(),
+        }
     }
 
     #[test]
@@ -167,8 +210,15 @@ mod tests {
             edit(body, setting("$.x", "a b")).unwrap(),
             r#"{ "id": 9007199254740993, "x": "a b", "t": {"net": 10.10 } }"#
         );
-        assert_eq!(edit("{}", setting("$.a.b", "true")).unwrap(), r#"{"a":{"b":true}}"#);
-        assert!(edit(body, setting("$.id.x", "1")).unwrap_err().contains("not an object"));
+        assert_eq!(
+            edit("{}", setting("$.a.b", "true")).unwrap(),
+            r#"{"a":{"b":true}}"#
+        );
+        assert!(
+            edit(body, setting("$.id.x", "1"))
+                .unwrap_err()
+                .contains("not an object")
+        );
     }
 
     #[test]
@@ -178,7 +228,10 @@ mod tests {
         assert!(
             Editor::new(&edits)
                 .unwrap()
-                .apply(&Message { body: "{}".into(), ..Message::default() })
+                .apply(&Message {
+                    body: "{}".into(),
+                    ..Message::default()
+                })
                 .unwrap_err()
                 .contains("1 MiB")
         );
@@ -187,8 +240,14 @@ mod tests {
     #[test]
     fn removing_takes_exactly_one_comma() {
         let without = |body, path: &str| edit(body, Edit::Remove(path.into())).unwrap();
-        assert_eq!(without(r#"{"a":1, "b":2, "a":3, "c":4}"#, "$.a"), r#"{"b":2, "c":4}"#);
-        assert_eq!(without(r#"{"l":[{"p":1},{"p":2,"q":3}]}"#, "$.l[*].p"), r#"{"l":[{},{"q":3}]}"#);
+        assert_eq!(
+            without(r#"{"a":1, "b":2, "a":3, "c":4}"#, "$.a"),
+            r#"{"b":2, "c":4}"#
+        );
+        assert_eq!(
+            without(r#"{"l":[{"p":1},{"p":2,"q":3}]}"#, "$.l[*].p"),
+            r#"{"l":[{},{"q":3}]}"#
+        );
         assert_eq!(without("[1, 2, 3]", "$[2]"), "[1, 2]");
         assert_eq!(without("[1, 2, 3]", "$[*]"), "[]");
     }
@@ -196,10 +255,14 @@ mod tests {
     #[test]
     fn an_edited_payload_goes_back_in_its_envelopes() {
         let edited = edit(&sns(&gzip64(br#"{"a":1}"#)), setting("$.a", "2")).unwrap();
-        assert!(
-            edited.starts_with("{\n  \"Type\" : \"Notification\",\n  \"TopicArn\" : \"t\",\n  \"Message\" : \"H4sI")
-        );
+        assert!(edited.starts_with(
+            "{\n  \"Type\" : \"Notification\",\n  \"TopicArn\" : \"t\",\n  \"Message\" : \"H4sI"
+        ));
         assert_eq!(decode(&edited).payload, r#"{"a":2}"#);
-        assert!(edit("{}", Edit::Payload("{oops".into())).unwrap_err().contains("line 1"));
+        assert!(
+            edit("{}", Edit::Payload("{oops".into()))
+                .unwrap_err()
+                .contains("line 1")
+        );
     }
 }

@@ -37,7 +37,11 @@ impl<'de> Deserialize<'de> for Members<'de> {
 impl<'a> Members<'a> {
     /// The last value under this key, which is the one that most parsers keep.
     pub fn get(&self, key: &str) -> Option<&'a str> {
-        self.0.iter().rev().find(|(name, _)| text(name) == key).map(|(_, value)| *value)
+        self.0
+            .iter()
+            .rev()
+            .find(|(name, _)| text(name) == key)
+            .map(|(_, value)| *value)
     }
 
     pub fn text(&self, key: &str) -> Option<Cow<'a, str>> {
@@ -50,11 +54,16 @@ impl<'a> Members<'a> {
 }
 
 pub fn object(json: &str) -> Option<Members<'_>> {
-    json.trim_start().starts_with('{').then(|| serde_json::from_str(json).ok())?
+    json.trim_start()
+        .starts_with('{')
+        .then(|| serde_json::from_str(json).ok())?
 }
 
 pub fn array(json: &str) -> Option<Vec<&str>> {
-    let items: Vec<&RawValue> = json.trim_start().starts_with('[').then(|| serde_json::from_str(json).ok())??;
+    let items: Vec<&RawValue> = json
+        .trim_start()
+        .starts_with('[')
+        .then(|| serde_json::from_str(json).ok())??;
     Some(items.into_iter().map(RawValue::get).collect())
 }
 
@@ -68,8 +77,13 @@ pub fn is_container(json: &str) -> bool {
 
 /// A string's contents, or any other value as written.
 pub fn text(value: &str) -> Cow<'_, str> {
-    match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inner) if inner.contains('\\') => serde_json::from_str(value).map_or(inner.into(), Cow::Owned),
+    match value
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
+        Some(inner) if inner.contains('\\') => {
+            serde_json::from_str(value).map_or(inner.into(), Cow::Owned)
+        }
         inner => inner.unwrap_or(value).into(),
     }
 }
@@ -92,7 +106,9 @@ pub fn leaves<'a>(json: &'a str, visit: &mut impl FnMut(&[Cow<'a, str>], &'a str
         depth: usize,
         visit: &mut impl FnMut(&[Cow<'a, str>], &'a str),
     ) {
-        let Some(children) = children(json).filter(|_| depth < MOST_DEPTH) else { return visit(keys, json) };
+        let Some(children) = children(json).filter(|_| depth < MOST_DEPTH) else {
+            return visit(keys, json);
+        };
         for (key, value) in children {
             keys.extend(key.map(text));
             walk(value, keys, depth + 1, visit);
@@ -118,6 +134,12 @@ pub fn tokens<'a>(json: &'a str, visit: &mut impl FnMut(&'a str)) {
 
 /// An object's members, or an array's items, which have no key.
 pub fn children(json: &str) -> Option<Vec<(Option<&str>, &str)>> {
-    let members = object(json).map(|members| members.0.into_iter().map(|(key, value)| (Some(key), value)).collect());
+    let members = object(json).map(|members| {
+        members
+            .0
+            .into_iter()
+            .map(|(key, value)| (Some(key), value))
+            .collect()
+    });
     members.or_else(|| Some(array(json)?.into_iter().map(|item| (None, item)).collect()))
 }

@@ -19,14 +19,28 @@ fn is_plain(c: char) -> bool {
 impl Path {
     /// Reads a path from the start of `text`, and gives back the rest.
     pub fn read(text: &str) -> Result<(Self, &str), &'static str> {
-        let (mut rest, mut steps) =
-            (text.strip_prefix('$').ok_or("a path starts with $, as in $.customer.id")?, Vec::new());
+        let (mut rest, mut steps) = (
+            text.strip_prefix('$')
+                .ok_or("a path starts with $, as in $.customer.id")?,
+            Vec::new(),
+        );
         loop {
-            let (step, after) = if let Some(after) = rest.strip_prefix(".*").or(rest.strip_prefix("[*]")) {
+            let (step, after) = if let Some(after) =
+                rest.strip_prefix(".*").or(rest.strip_prefix("[*]"))
+            {
                 (Step::Any, after)
             } else if let Some(after) = rest.strip_prefix('.') {
-                let (key, after) = after.split_at(after.find(|c| !is_plain(c)).unwrap_or(after.len()));
-                (Step::Key(Some(key).filter(|key| !key.is_empty()).ok_or("a key must follow each dot")?.into()), after)
+                let (key, after) =
+                    after.split_at(after.find(|c| !is_plain(c)).unwrap_or(after.len()));
+                (
+                    Step::Key(
+                        Some(key)
+                            .filter(|key| !key.is_empty())
+                            .ok_or("a key must follow each dot")?
+                            .into(),
+                    ),
+                    after,
+                )
             } else if let Some(after) = rest.strip_prefix('[') {
                 let mut strings = serde_json::Deserializer::from_str(after).into_iter::<String>();
                 let (step, length) = match strings.next() {
@@ -34,14 +48,17 @@ impl Path {
                     _ => {
                         let digits = after.split(']').next().unwrap_or_default();
                         (
-                            Step::Index(
-                                digits.parse().map_err(|_| "brackets take a number, * or a key in double quotes")?,
-                            ),
+                            Step::Index(digits.parse().map_err(
+                                |_| "brackets take a number, * or a key in double quotes",
+                            )?),
                             digits.len(),
                         )
                     }
                 };
-                (step, after[length..].strip_prefix(']').ok_or("a ] is missing")?)
+                (
+                    step,
+                    after[length..].strip_prefix(']').ok_or("a ] is missing")?,
+                )
             } else {
                 return Ok((Self(steps), rest));
             };
@@ -54,11 +71,18 @@ impl Path {
     }
 
     pub fn parse(text: &str) -> model::Result<Self> {
-        let whole = Self::read(text.trim())
-            .and_then(|(path, rest)| if rest.is_empty() { Ok(path) } else { Err("it has a stray character") });
+        let whole = Self::read(text.trim()).and_then(|(path, rest)| {
+            if rest.is_empty() {
+                Ok(path)
+            } else {
+                Err("it has a stray character")
+            }
+        });
         whole.map_err(|why| {
-            model::ErrorKind::Invalid
-                .error(format!("“{text}” is not a path: {why}."), "Write it like $.customer.id or $.lines[0].sku.")
+            model::ErrorKind::Invalid.error(
+                format!("“{text}” is not a path: {why}."),
+                "Write it like $.customer.id or $.lines[0].sku.",
+            )
         })
     }
 
@@ -84,9 +108,16 @@ pub(super) fn find<'a>(steps: &[Step], payload: &'a str) -> Vec<&'a str> {
         for value in found {
             if let Some(members) = json::object(value) {
                 let wanted = |key: &str| {
-                    matches!(step, Step::Any) || matches!(step, Step::Key(name) if *name == json::text(key))
+                    matches!(step, Step::Any)
+                        || matches!(step, Step::Key(name) if *name == json::text(key))
                 };
-                next.extend(members.0.into_iter().filter(|(key, _)| wanted(key)).map(|(_, value)| value));
+                next.extend(
+                    members
+                        .0
+                        .into_iter()
+                        .filter(|(key, _)| wanted(key))
+                        .map(|(_, value)| value),
+                );
             } else if let Some(items) = json::array(value) {
                 next.extend(
                     items

@@ -12,10 +12,26 @@ const MOST_NODES: usize = 3000;
 /// Every node, and every link on it, repeats its path.
 const LONGEST_PATH: usize = 400;
 
-fn node(value: &str, key: Option<&str>, path: String, depth: usize, budget: &mut usize) -> Option<Node> {
-    *budget = budget.checked_sub(1).filter(|_| path.len() <= LONGEST_PATH)?;
+fn node(
+    value: &str,
+    key: Option<&str>,
+    path: String,
+    depth: usize,
+    budget: &mut usize,
+) -> Option<Node> {
+    *budget = budget
+        .checked_sub(1)
+        .filter(|_| path.len() <= LONGEST_PATH)?;
     let value = if let Some(members) = json::object(value).filter(|_| depth < json::MOST_DEPTH) {
-        let child = |(key, value)| node(value, Some(key), Path::join(&path, &json::text(key)), depth + 1, budget);
+        let child = |(key, value)| {
+            node(
+                value,
+                Some(key),
+                Path::join(&path, &json::text(key)),
+                depth + 1,
+                budget,
+            )
+        };
         NodeValue::Object(members.0.into_iter().map(child).collect::<Option<_>>()?)
     } else if let Some(items) = json::array(value).filter(|_| depth < json::MOST_DEPTH) {
         NodeValue::Array(
@@ -27,22 +43,45 @@ fn node(value: &str, key: Option<&str>, path: String, depth: usize, budget: &mut
     } else {
         NodeValue::Scalar(value.into())
     };
-    Some(Node { key: key.map(Into::into), path, value })
+    Some(Node {
+        key: key.map(Into::into),
+        path,
+        value,
+    })
 }
 
 /// None when it is not a JSON object or array, or is too large.
 pub fn tree(payload: &str) -> Option<Node> {
-    node(Some(payload).filter(|payload| json::is_container(payload))?, None, "$".into(), 0, &mut { MOST_NODES })
+    node(
+        Some(payload).filter(|payload| json::is_container(payload))?,
+        None,
+        "$".into(),
+        0,
+        &mut { MOST_NODES },
+    )
 }
 
 /// Indents JSON, changing only the space between tokens. Anything else is returned as it is.
 pub fn format(payload: &str) -> String {
     fn write(out: &mut String, value: &str, depth: usize) {
-        let children = json::children(value).filter(|children| depth < json::MOST_DEPTH && !children.is_empty());
-        let Some(children) = children else { return out.push_str(value) };
-        let [open, close] = if children[0].0.is_some() { ['{', '}'] } else { ['[', ']'] };
+        let children = json::children(value)
+            .filter(|children| depth < json::MOST_DEPTH && !children.is_empty());
+        let Some(children) = children else {
+            return out.push_str(value);
+        };
+        let [open, close] = if children[0].0.is_some() {
+            ['{', '}']
+        } else {
+            ['[', ']']
+        };
         for (at, (key, child)) in children.into_iter().enumerate() {
-            let _ = write!(out, "{}\n{:indent$}", if at == 0 { open } else { ',' }, "", indent = depth * 2 + 2);
+            let _ = write!(
+                out,
+                "{}\n{:indent$}",
+                if at == 0 { open } else { ',' },
+                "",
+                indent = depth * 2 + 2
+            );
             out.extend(key.into_iter().flat_map(|key| [key, ": "]));
             write(out, child, depth + 1);
         }
@@ -80,14 +119,21 @@ pub(crate) fn shape(payload: &str) -> String {
     match json::object(payload) {
         Some(members) => {
             // A key with a digit is likely an id, which would make every message its own shape.
-            let keys = members
-                .0
-                .iter()
-                .map(|(key, _)| json::text(key))
-                .map(|key| if key.contains(char::is_numeric) { "…".into() } else { key });
+            let keys = members.0.iter().map(|(key, _)| json::text(key)).map(|key| {
+                if key.contains(char::is_numeric) {
+                    "…".into()
+                } else {
+                    key
+                }
+            });
             format!("{{{}}}", clip(&keys.sorted().dedup().join(", "), 120))
         }
-        None if json::is_valid(payload) => if json::is_container(payload) { "JSON array" } else { "JSON value" }.into(),
+        None if json::is_valid(payload) => if json::is_container(payload) {
+            "JSON array"
+        } else {
+            "JSON value"
+        }
+        .into(),
         None if payload.trim_start().starts_with(['{', '[']) => "broken JSON".into(),
         None if payload.trim_start().starts_with('<') => "XML or HTML".into(),
         None => "plain text".into(),
@@ -100,7 +146,8 @@ mod tests {
 
     #[test]
     fn formatting_alters_no_digit_and_no_key() {
-        let formatted = format(r#"{"n":9007199254740993,"x":[1e400,-0,10.10],"k":"\u00e9","k":{}}"#);
+        let formatted =
+            format(r#"{"n":9007199254740993,"x":[1e400,-0,10.10],"k":"\u00e9","k":{}}"#);
         assert_eq!(
             formatted,
             "{\n  \"n\": 9007199254740993,\n  \"x\": [\n    1e400,\n    -0,\n    10.10\n  ],\n  \"k\": \"\\u00e9\",\n  \"k\": {}\n}"
@@ -116,6 +163,8 @@ mod tests {
     #[test]
     fn very_deep_json_does_not_overflow_the_stack() {
         let deep = "[".repeat(20_000) + &"]".repeat(20_000);
-        assert!(tree(&deep).is_some() && format(&deep).len() < 50_000 && !summary(&deep).is_empty());
+        assert!(
+            tree(&deep).is_some() && format(&deep).len() < 50_000 && !summary(&deep).is_empty()
+        );
     }
 }

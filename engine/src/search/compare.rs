@@ -46,14 +46,23 @@ impl Operator {
 }
 
 pub(super) fn within(at: i64, span: &Range<i64>) -> Ordering {
-    if span.contains(&at) { Ordering::Equal } else { at.cmp(&span.start) }
+    if span.contains(&at) {
+        Ordering::Equal
+    } else {
+        at.cmp(&span.start)
+    }
 }
 
 /// Only what JSON calls a number, so that the id `007` is not the id `7`. The bounds keep comparing cheap.
 pub(super) fn number(text: &str) -> Option<BigDecimal> {
-    let short = text.len() <= 100 && text.split_once(['e', 'E']).is_none_or(|(_, exponent)| exponent.len() <= 4);
-    (short && text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) && crate::payload::json::is_valid(text))
-        .then(|| text.parse().ok())?
+    let short = text.len() <= 100
+        && text
+            .split_once(['e', 'E'])
+            .is_none_or(|(_, exponent)| exponent.len() <= 4);
+    (short
+        && text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+        && crate::payload::json::is_valid(text))
+    .then(|| text.parse().ok())?
 }
 
 #[derive(Clone)]
@@ -65,15 +74,20 @@ pub(super) struct Comparison {
 
 impl Comparison {
     pub fn new(operator: Operator, value: &str, quoted: bool) -> Self {
-        let number = number(value).filter(|_| operator.orders() || (!quoted && operator != Operator::Contains));
-        Self { operator, lowercase: value.to_lowercase(), number }
+        let number = number(value)
+            .filter(|_| operator.orders() || (!quoted && operator != Operator::Contains));
+        Self {
+            operator,
+            lowercase: value.to_lowercase(),
+            number,
+        }
     }
 
     pub fn accepts(&self, value: &str) -> bool {
         match (&self.number, self.operator) {
-            (Some(wanted), operator) => {
-                number(value).map_or(operator == Operator::NotEqual, |n| operator.accepts(n.cmp(wanted)))
-            }
+            (Some(wanted), operator) => number(value).map_or(operator == Operator::NotEqual, |n| {
+                operator.accepts(n.cmp(wanted))
+            }),
             (None, Operator::Contains) => value.to_lowercase().contains(&self.lowercase),
             (None, operator) => operator.accepts(value.to_lowercase().cmp(&self.lowercase)),
         }

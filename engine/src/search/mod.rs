@@ -81,7 +81,12 @@ pub(crate) struct Content<'a> {
 
 impl<'a> Content<'a> {
     pub fn new(body: &'a str, message: Option<&'a Message>, bare: bool) -> Self {
-        Self { body, message, bare, decoded: OnceCell::new() }
+        Self {
+            body,
+            message,
+            bare,
+            decoded: OnceCell::new(),
+        }
     }
 
     pub fn of(message: &'a Message) -> Self {
@@ -99,10 +104,19 @@ impl<'a> Content<'a> {
     /// Strings come unquoted. An SNS envelope's attributes count as the message's.
     pub fn values(&self, field: &Field) -> Vec<Cow<'_, str>> {
         match field {
-            Field::Path(path) => path.find(self.payload()).into_iter().map(json::text).collect(),
+            Field::Path(path) => path
+                .find(self.payload())
+                .into_iter()
+                .map(json::text)
+                .collect(),
             Field::Attribute(name) => {
-                let in_envelope =
-                    || self.decoded()?.envelope(Layer::Sns)?.object("MessageAttributes")?.object(name)?.text("Value");
+                let in_envelope = || {
+                    self.decoded()?
+                        .envelope(Layer::Sns)?
+                        .object("MessageAttributes")?
+                        .object(name)?
+                        .text("Value")
+                };
                 self.message
                     .and_then(|message| message.attribute(name))
                     .map(Cow::from)
@@ -117,20 +131,27 @@ impl<'a> Content<'a> {
         let once_unescaped = |json: &str| {
             let mut found = false;
             if json.contains('\\') {
-                json::tokens(json, &mut |token| found = found || text.is_match(&json::text(token)));
+                json::tokens(json, &mut |token| {
+                    found = found || text.is_match(&json::text(token))
+                });
             }
             found
         };
-        let attributes = self.message.into_iter().flat_map(|message| &message.attributes);
+        let attributes = self
+            .message
+            .into_iter()
+            .flat_map(|message| &message.attributes);
         let mut attributes = attributes
             .flat_map(|(name, attribute)| [name, attribute.value()])
             .chain(self.message.and_then(|m| m.group.as_deref()));
         text.is_match(self.body)
             || attributes.any(|part| text.is_match(part))
             || once_unescaped(self.body)
-            || self
-                .decoded()
-                .is_some_and(|d| d.texts().skip(1).any(|inner| text.is_match(inner) || once_unescaped(inner)))
+            || self.decoded().is_some_and(|d| {
+                d.texts()
+                    .skip(1)
+                    .any(|inner| text.is_match(inner) || once_unescaped(inner))
+            })
     }
 }
 
@@ -155,10 +176,15 @@ impl Test {
 
     fn on_content(&self, id: &str, content: &Content) -> Option<bool> {
         match self {
-            Self::Text(text) => Some(content.contains(text) || (text.as_str().len() >= 8 && text.is_match(id))),
-            Self::Field(field, comparison) => {
-                Some(content.values(field).iter().any(|value| comparison.as_ref().is_none_or(|c| c.accepts(value))))
+            Self::Text(text) => {
+                Some(content.contains(text) || (text.as_str().len() >= 8 && text.is_match(id)))
             }
+            Self::Field(field, comparison) => Some(
+                content
+                    .values(field)
+                    .iter()
+                    .any(|value| comparison.as_ref().is_none_or(|c| c.accepts(value))),
+            ),
             _ => None,
         }
     }
@@ -177,11 +203,15 @@ impl Query {
     }
 
     pub fn reads_content(&self) -> bool {
-        self.0.iter().any(|term| matches!(term.test, Test::Text(_) | Test::Field(..)))
+        self.0
+            .iter()
+            .any(|term| matches!(term.test, Test::Text(_) | Test::Field(..)))
     }
 
     pub fn needs_causes(&self) -> bool {
-        self.0.iter().any(|term| matches!(term.test, Test::Cause(_) | Test::Is(Flag::Bystander)))
+        self.0
+            .iter()
+            .any(|term| matches!(term.test, Test::Cause(_) | Test::Is(Flag::Bystander)))
     }
 
     /// Whether each message can be judged alone, as a sweep meets it.
@@ -190,32 +220,53 @@ impl Query {
             !term.negated
                 && !matches!(
                     term.test,
-                    Test::Cause(_) | Test::Is(_) | Test::Shape(_) | Test::Job(_) | Test::Receives(..)
+                    Test::Cause(_)
+                        | Test::Is(_)
+                        | Test::Shape(_)
+                        | Test::Job(_)
+                        | Test::Receives(..)
                 )
         })
     }
 
     pub fn suspects(&self) -> impl Iterator<Item = (&str, Suspect<'_>)> {
-        self.0.iter().filter(|term| term.negated).filter_map(|term| match &term.test {
-            Test::Cause(_) | Test::Id(_) | Test::Group(_) | Test::Source(_) | Test::Shape(_) | Test::Job(_) => {
-                Some((&*term.written, Suspect::Fact(Box::new(|facts| term.test.on_facts(facts) == Some(true)))))
-            }
-            Test::Field(field, _) => Some((&*term.written, Suspect::Field(field))),
-            _ => None,
-        })
+        self.0
+            .iter()
+            .filter(|term| term.negated)
+            .filter_map(|term| match &term.test {
+                Test::Cause(_)
+                | Test::Id(_)
+                | Test::Group(_)
+                | Test::Source(_)
+                | Test::Shape(_)
+                | Test::Job(_) => Some((
+                    &*term.written,
+                    Suspect::Fact(Box::new(|facts| term.test.on_facts(facts) == Some(true))),
+                )),
+                Test::Field(field, _) => Some((&*term.written, Suspect::Field(field))),
+                _ => None,
+            })
     }
 
     pub fn accepts_facts(&self, facts: &Facts) -> bool {
-        self.0.iter().all(|term| term.test.on_facts(facts) != Some(term.negated))
+        self.0
+            .iter()
+            .all(|term| term.test.on_facts(facts) != Some(term.negated))
     }
 
     pub fn accepts_content(&self, id: &str, content: &Content) -> bool {
-        self.0.iter().all(|term| term.test.on_content(id, content) != Some(term.negated))
+        self.0
+            .iter()
+            .all(|term| term.test.on_content(id, content) != Some(term.negated))
     }
 
     /// For a query that [`Self::stands_alone`].
     pub fn accepts(&self, message: &Message) -> bool {
-        let (id, group, source) = (&message.id, message.group.as_deref(), message.source.as_deref());
+        let (id, group, source) = (
+            &message.id,
+            message.group.as_deref(),
+            message.source.as_deref(),
+        );
         let facts = Facts {
             id,
             sent_at: message.sent_at.timestamp_millis(),
@@ -245,7 +296,9 @@ mod tests {
             receives: 4,
             ..Message::default()
         };
-        Query::parse(query, "2027-01-02T05:00:00Z".parse().unwrap()).unwrap().accepts(&message)
+        Query::parse(query, "2027-01-02T05:00:00Z".parse().unwrap())
+            .unwrap()
+            .accepts(&message)
     }
 
     #[test]
@@ -275,7 +328,9 @@ mod tests {
             "$.who~zo",
             "“b c”",
         ];
-        matching.iter().for_each(|query| assert!(finds(query), "{query}"));
+        matching
+            .iter()
+            .for_each(|query| assert!(finds(query), "{query}"));
         let missing = [
             "-acme",
             "$.id=9007199254740992",
@@ -287,7 +342,9 @@ mod tests {
             "acme zeta",
             "sent>2027-01-02",
         ];
-        missing.iter().for_each(|query| assert!(!finds(query), "{query}"));
+        missing
+            .iter()
+            .for_each(|query| assert!(!finds(query), "{query}"));
     }
 
     #[test]
@@ -318,6 +375,12 @@ mod tests {
         for mistake in mistakes {
             assert!(Query::parse(mistake, crate::now()).is_err(), "{mistake}");
         }
-        assert!(Query::parse("acme age>soon", crate::now()).err().unwrap().message.contains("character 6, “age>soon”"));
+        assert!(
+            Query::parse("acme age>soon", crate::now())
+                .err()
+                .unwrap()
+                .message
+                .contains("character 6, “age>soon”")
+        );
     }
 }

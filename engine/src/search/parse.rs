@@ -19,8 +19,15 @@ type Read<'a, T> = Result<(T, &'a str), String>;
 
 /// A value, written so that the parser reads it back.
 pub(crate) fn quoted(value: &str) -> String {
-    let plain = !value.is_empty() && value.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-    if plain { value.into() } else { json::quote(value) }
+    let plain = !value.is_empty()
+        && value
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    if plain {
+        value.into()
+    } else {
+        json::quote(value)
+    }
 }
 
 /// A bare word or a quoted string, and which of the two it was.
@@ -29,20 +36,28 @@ fn value(text: &str) -> Read<'_, (String, bool)> {
     let (value, rest) = match text.chars().next() {
         Some('"') => {
             let mut strings = serde_json::Deserializer::from_str(text).into_iter::<String>();
-            let string = strings
-                .next()
-                .ok_or(UNCLOSED)?
-                .map_err(|e| if e.is_eof() { UNCLOSED } else { "inside quotes, write a backslash twice" })?;
+            let string = strings.next().ok_or(UNCLOSED)?.map_err(|e| {
+                if e.is_eof() {
+                    UNCLOSED
+                } else {
+                    "inside quotes, write a backslash twice"
+                }
+            })?;
             (string, &text[strings.byte_offset()..])
         }
         Some(open @ ('“' | '\'')) => {
-            let (value, rest) =
-                text[open.len_utf8()..].split_once(if open == '“' { '”' } else { '\'' }).ok_or(UNCLOSED)?;
+            let (value, rest) = text[open.len_utf8()..]
+                .split_once(if open == '“' { '”' } else { '\'' })
+                .ok_or(UNCLOSED)?;
             (value.into(), rest)
         }
         _ => {
             let (word, rest) = text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
-            return if word.is_empty() { Err("a value is missing".into()) } else { Ok(((word.into(), false), rest)) };
+            return if word.is_empty() {
+                Err("a value is missing".into())
+            } else {
+                Ok(((word.into(), false), rest))
+            };
         }
     };
     Ok(((value, true), rest))
@@ -60,9 +75,9 @@ fn operand(text: &str) -> Read<'_, (String, bool)> {
 
 fn operator(text: &str) -> Option<(Operator, &str)> {
     let text = text.trim_start();
-    Operator::SPELLINGS
-        .iter()
-        .find_map(|(spelling, operator)| Some((*operator, text.strip_prefix(spelling)?.trim_start())))
+    Operator::SPELLINGS.iter().find_map(|(spelling, operator)| {
+        Some((*operator, text.strip_prefix(spelling)?.trim_start()))
+    })
 }
 
 /// The span that a date or time names. Without a zone it is UTC.
@@ -72,7 +87,11 @@ fn instant(text: &str) -> Option<Range<i64>> {
         return Some(start..start + 86_400_000);
     }
     let text = text.to_uppercase().replace(' ', "T");
-    let zoned = if text.get(11..)?.contains(['Z', '+', '-']) { text } else { text + "Z" };
+    let zoned = if text.get(11..)?.contains(['Z', '+', '-']) {
+        text
+    } else {
+        text + "Z"
+    };
     let at = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z"]
         .iter()
         .find_map(|format| DateTime::parse_from_str(&zoned, format).ok())?;
@@ -80,27 +99,46 @@ fn instant(text: &str) -> Option<Range<i64>> {
 }
 
 fn field_test(field: Field, rest: &str) -> Read<'_, Test> {
-    let Some((operator, rest)) = operator(rest) else { return Ok((Test::Field(field, None), rest)) };
+    let Some((operator, rest)) = operator(rest) else {
+        return Ok((Test::Field(field, None), rest));
+    };
     let ((value, quoted), rest) = operand(rest)?;
     if operator.orders() && !quoted && number(&value).is_none() && instant(&value).is_none() {
         return Err("< and > take a number, a date, or text in double quotes".into());
     }
-    Ok((Test::Field(field, Some(Comparison::new(operator, &value, quoted))), rest))
+    Ok((
+        Test::Field(field, Some(Comparison::new(operator, &value, quoted))),
+        rest,
+    ))
 }
 
 fn named_test(name: &str, operator: Operator, value: String, now: Time) -> Result<Test, String> {
     use Operator::*;
     Ok(match (name, operator) {
         ("age", Less | AtMost | Greater | AtLeast) => {
-            let age = humantime::parse_duration(&value).map_err(|_| "an age needs a unit, as in 30m, 2h or 3d")?;
-            let at = now.timestamp_millis().saturating_sub(age.as_millis().min(1 << 60) as i64);
-            Test::Sent(if matches!(operator, Less | AtMost) { AtLeast } else { Less }, at..at + 1)
+            let age = humantime::parse_duration(&value)
+                .map_err(|_| "an age needs a unit, as in 30m, 2h or 3d")?;
+            let at = now
+                .timestamp_millis()
+                .saturating_sub(age.as_millis().min(1 << 60) as i64);
+            Test::Sent(
+                if matches!(operator, Less | AtMost) {
+                    AtLeast
+                } else {
+                    Less
+                },
+                at..at + 1,
+            )
         }
         ("age", _) => return Err("age takes < or >".into()),
-        ("sent", _) => {
-            Test::Sent(operator, instant(&value).ok_or("write a time like 2027-01-02 or 2027-01-02T03:00Z")?)
-        }
-        ("receives", _) => Test::Receives(operator, value.parse().map_err(|_| "receives takes a whole number")?),
+        ("sent", _) => Test::Sent(
+            operator,
+            instant(&value).ok_or("write a time like 2027-01-02 or 2027-01-02T03:00Z")?,
+        ),
+        ("receives", _) => Test::Receives(
+            operator,
+            value.parse().map_err(|_| "receives takes a whole number")?,
+        ),
         ("id", Equal) => Test::Id(value),
         ("group", Equal) => Test::Group(value),
         ("source", Equal) => Test::Source(value),
@@ -120,16 +158,21 @@ fn named_test(name: &str, operator: Operator, value: String, now: Time) -> Resul
 impl Field {
     fn read(text: &str) -> Option<Read<'_, Self>> {
         if let Some(rest) = text.strip_prefix("attr.") {
-            let (name, rest) =
-                rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c)).unwrap_or(rest.len()));
+            let (name, rest) = rest.split_at(
+                rest.find(|c: char| !c.is_alphanumeric() && !"_-.".contains(c))
+                    .unwrap_or(rest.len()),
+            );
             return Some(if name.is_empty() {
                 Err("an attribute's name is missing".into())
             } else {
                 Ok((Self::Attribute(name.into()), rest))
             });
         }
-        (text.starts_with("$.") || text.starts_with("$["))
-            .then(|| Path::read(text).map(|(path, rest)| (Self::Path(path), rest)).map_err(Into::into))
+        (text.starts_with("$.") || text.starts_with("$[")).then(|| {
+            Path::read(text)
+                .map(|(path, rest)| (Self::Path(path), rest))
+                .map_err(Into::into)
+        })
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -144,13 +187,18 @@ fn test(text: &str, negated: bool, now: Time) -> Read<'_, Test> {
     if let Some(field) = Field::read(text) {
         return field.and_then(|(field, rest)| field_test(field, rest));
     }
-    let (name, rest) =
-        text.split_at(text.find(|c: char| !c.is_ascii_alphabetic() && !"._".contains(c)).unwrap_or(text.len()));
-    if let Some((operator, rest)) =
-        operator(rest).filter(|_| !name.is_empty() && !text.starts_with("arn:") && !rest.starts_with("://"))
+    let (name, rest) = text.split_at(
+        text.find(|c: char| !c.is_ascii_alphabetic() && !"._".contains(c))
+            .unwrap_or(text.len()),
+    );
+    if let Some((operator, rest)) = operator(rest)
+        .filter(|_| !name.is_empty() && !text.starts_with("arn:") && !rest.starts_with("://"))
     {
         let ((value, _), rest) = operand(rest)?;
-        return Ok((named_test(&name.to_lowercase(), operator, value, now)?, rest));
+        return Ok((
+            named_test(&name.to_lowercase(), operator, value, now)?,
+            rest,
+        ));
     }
     match value(text)? {
         ((word, false), _) if ["OR", "NOT", "||", "|"].contains(&&*word) || word.starts_with(['(', '!']) => {
@@ -174,32 +222,44 @@ impl Query {
     /// Ages count back from `now`.
     pub fn parse(query: &str, now: Time) -> Result<Self> {
         if query.len() > MOST_BYTES {
-            return Err(
-                ErrorKind::TooLarge.error("The query is over 4,000 bytes.", "Search for a shorter part of the text.")
-            );
+            return Err(ErrorKind::TooLarge.error(
+                "The query is over 4,000 bytes.",
+                "Search for a shorter part of the text.",
+            ));
         }
         let (mut terms, mut rest) = (Vec::new(), query.trim_start());
         while !rest.is_empty() {
-            let (start, negated) =
-                (rest.strip_prefix("AND ").unwrap_or(rest).trim_start(), |text: &str| text.starts_with('-'));
-            let read =
-                test(start.strip_prefix('-').unwrap_or(start), negated(start), now).and_then(
-                    |(test, after)| match after.chars().next() {
-                        Some(stray) if !stray.is_whitespace() => Err(format!("{stray} is out of place")),
-                        _ => Ok((test, after)),
-                    },
-                );
+            let (start, negated) = (
+                rest.strip_prefix("AND ").unwrap_or(rest).trim_start(),
+                |text: &str| text.starts_with('-'),
+            );
+            let read = test(
+                start.strip_prefix('-').unwrap_or(start),
+                negated(start),
+                now,
+            )
+            .and_then(|(test, after)| match after.chars().next() {
+                Some(stray) if !stray.is_whitespace() => Err(format!("{stray} is out of place")),
+                _ => Ok((test, after)),
+            });
             let (test, after) = read.map_err(|why| {
                 let (column, word) = (
                     query[..query.len() - start.len()].chars().count() + 1,
                     start.split_whitespace().next().unwrap_or_default(),
                 );
                 ErrorKind::Invalid.error(
-                    format!("The query has a mistake at character {column}, “{}”: {why}.", clip(word, 60)),
+                    format!(
+                        "The query has a mistake at character {column}, “{}”: {why}.",
+                        clip(word, 60)
+                    ),
                     "Nothing was selected.",
                 )
             })?;
-            terms.push(Term { negated: negated(start), test, written: start[..start.len() - after.len()].into() });
+            terms.push(Term {
+                negated: negated(start),
+                test,
+                written: start[..start.len() - after.len()].into(),
+            });
             rest = after.trim_start();
         }
         Ok(Self(terms))

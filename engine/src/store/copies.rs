@@ -43,11 +43,8 @@ pub fn insert(db: &Connection, id: Option<i64>, message: &Message) -> rusqlite::
         deduplication: Cow::Borrowed(&message.deduplication_id),
         sequence: message.sequence,
     };
-    db.prepare_cached("INSERT INTO copies (id, meta, body) VALUES (?, ?, ?)")?.insert(params![
-        id,
-        super::json(&meta),
-        message.body
-    ])
+    db.prepare_cached("INSERT INTO copies (id, meta, body) VALUES (?, ?, ?)")?
+        .insert(params![id, super::json(&meta), message.body])
 }
 
 /// A row whose `meta` and `body` are at `column` and the one after. Nothing is parsed until it is asked for.
@@ -79,7 +76,8 @@ impl<'a> Stored<'a> {
 }
 
 pub fn load(db: &Connection, id: i64) -> rusqlite::Result<Message> {
-    db.prepare_cached("SELECT meta, body FROM copies WHERE id = ?")?.query_row([id], |row| Stored(row, 0).message())
+    db.prepare_cached("SELECT meta, body FROM copies WHERE id = ?")?
+        .query_row([id], |row| Stored(row, 0).message())
 }
 
 /// Visits copies on every core, given their ids in rising order, and collects what `visit` returns, in that order.
@@ -93,7 +91,8 @@ pub fn visit<T: Send>(
     const WAVE: usize = 32 * CHUNK;
     let read = |first: usize, ids: &[i64]| {
         db.with(|db| {
-            let mut select = db.prepare_cached("SELECT id, meta, body FROM copies WHERE id BETWEEN ? AND ?")?;
+            let mut select =
+                db.prepare_cached("SELECT id, meta, body FROM copies WHERE id BETWEEN ? AND ?")?;
             let (mut found, mut at) = (Vec::new(), first);
             // Stepping over a few unwanted rows is cheaper than seeking.
             for run in ids.chunk_by(|a, b| b - a <= 8) {
@@ -111,7 +110,10 @@ pub fn visit<T: Send>(
     // In waves, so that the results never exist twice. Capacity that is not written to takes no memory.
     let mut all = Vec::with_capacity(ids.len());
     for (wave, ids) in ids.chunks(WAVE).enumerate() {
-        let chunks = ids.par_chunks(CHUNK).enumerate().map(|(chunk, ids)| read(wave * WAVE + chunk * CHUNK, ids));
+        let chunks = ids
+            .par_chunks(CHUNK)
+            .enumerate()
+            .map(|(chunk, ids)| read(wave * WAVE + chunk * CHUNK, ids));
         all.extend(chunks.collect::<Result<Vec<_>>>()?.into_iter().flatten());
     }
     Ok(all)

@@ -33,16 +33,41 @@ struct Pool {
 
 /// SQLite gives a new log the file's mode. A file that exists is not opened, since closing it would drop SQLite's locks.
 fn make_private(path: &Path) -> io::Result<()> {
-    let created = File::options().write(true).create_new(true).mode(0o600).open(path).map(drop);
+    let created = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
+        .map(drop);
     let changed = ["db", "db-wal", "db-shm"]
         .map(|file| fs::set_permissions(path.with_extension(file), Permissions::from_mode(0o600)));
-    let is_fine = |error: &io::Error| matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound);
-    [created].into_iter().chain(changed).filter_map(Result::err).find(|error| !is_fine(error)).map_or(Ok(()), Err)
+    let is_fine = |error: &io::Error| {
+        matches!(
+            error.kind(),
+            io::ErrorKind::AlreadyExists | io::ErrorKind::NotFound
+        )
+    };
+    [created]
+        .into_iter()
+        .chain(changed)
+        .filter_map(Result::err)
+        .find(|error| !is_fine(error))
+        .map_or(Ok(()), Err)
 }
 
 impl Db {
-    pub fn new(path: PathBuf, synchronous: &'static str, migrations: &'static [&'static str]) -> Self {
-        Self(Arc::new(Pool { path, synchronous, migrations, migrated: Mutex::new(false), idle: Mutex::default() }))
+    pub fn new(
+        path: PathBuf,
+        synchronous: &'static str,
+        migrations: &'static [&'static str],
+    ) -> Self {
+        Self(Arc::new(Pool {
+            path,
+            synchronous,
+            migrations,
+            migrated: Mutex::new(false),
+            idle: Mutex::default(),
+        }))
     }
 
     pub fn path(&self) -> &Path {
@@ -63,7 +88,9 @@ impl Db {
             let mut db = Connection::open(path)?;
             db.busy_timeout(Duration::from_secs(60))?;
             db.set_transaction_behavior(TransactionBehavior::Immediate);
-            if !*migrated && db.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
+            if !*migrated
+                && db.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0
+            {
                 db.execute_batch(
                     "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
                 )?;
@@ -78,14 +105,23 @@ impl Db {
         if !*migrated {
             let migrations = Migrations::from_iter(self.0.migrations.iter().map(|sql| M::up(sql)));
             migrations.to_latest(&mut db).map_err(|error| match error {
-                rusqlite_migration::Error::MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead) => {
-                    let message = format!("{} was written by a newer version of Nixie.", path.display());
-                    ErrorKind::Store.error(message, "Upgrade Nixie, or use another --data-dir. The file is unchanged.")
+                rusqlite_migration::Error::MigrationDefinition(
+                    MigrationDefinitionError::DatabaseTooFarAhead,
+                ) => {
+                    let message = format!(
+                        "{} was written by a newer version of Nixie.",
+                        path.display()
+                    );
+                    ErrorKind::Store.error(
+                        message,
+                        "Upgrade Nixie, or use another --data-dir. The file is unchanged.",
+                    )
                 }
                 error => unusable(path, error),
             })?;
             // A backup is written without a write-ahead log.
-            db.execute_batch("PRAGMA journal_mode = WAL").map_err(|error| unusable(path, error))?;
+            db.execute_batch("PRAGMA journal_mode = WAL")
+                .map_err(|error| unusable(path, error))?;
             *migrated = true;
         }
         Ok(db)
@@ -129,7 +165,10 @@ pub(crate) fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("Nixie's own types serialise")
 }
 
-fn unreadable(column: usize, error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
+fn unreadable(
+    column: usize,
+    error: impl std::error::Error + Send + Sync + 'static,
+) -> rusqlite::Error {
     rusqlite::Error::FromSqlConversionFailure(column, Type::Text, Box::new(error))
 }
 
@@ -140,6 +179,12 @@ pub(crate) fn read_json<T: DeserializeOwned>(row: &Row, column: usize) -> rusqli
 }
 
 /// A column that holds one of the model's vocabularies.
-pub(crate) fn word<T: FromStr<Err = strum::ParseError>>(row: &Row, column: usize) -> rusqlite::Result<T> {
-    row.get_ref(column)?.as_str()?.parse().map_err(|error| unreadable(column, error))
+pub(crate) fn word<T: FromStr<Err = strum::ParseError>>(
+    row: &Row,
+    column: usize,
+) -> rusqlite::Result<T> {
+    row.get_ref(column)?
+        .as_str()?
+        .parse()
+        .map_err(|error| unreadable(column, error))
 }

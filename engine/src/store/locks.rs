@@ -16,18 +16,28 @@ impl Lock {
     /// The time that the last holder wrote down and did not clear.
     pub(crate) fn left_time(&self) -> Option<i64> {
         let mut text = String::new();
-        (&self.0).rewind().and_then(|()| (&self.0).read_to_string(&mut text)).ok()?;
+        (&self.0)
+            .rewind()
+            .and_then(|()| (&self.0).read_to_string(&mut text))
+            .ok()?;
         text.trim().parse().ok()
     }
 
     /// Best effort: without it, a sweep after a kill reports partial coverage where it could have waited.
     pub(crate) fn leave_time(&self, millis: i64) {
-        let _ = (&self.0).rewind().and_then(|()| (&self.0).write_all(format!("{millis:20}").as_bytes()));
+        let _ = (&self.0)
+            .rewind()
+            .and_then(|()| (&self.0).write_all(format!("{millis:20}").as_bytes()));
     }
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(false).open(path)
+    File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)
 }
 
 pub(super) fn wait_for(path: &Path) -> io::Result<Lock> {
@@ -37,7 +47,10 @@ pub(super) fn wait_for(path: &Path) -> io::Result<Lock> {
 
 impl Store {
     fn lock_path(&self, name: &str) -> PathBuf {
-        self.dir.join("locks").join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes())))
+        self.dir.join("locks").join(format!(
+            "{:032x}",
+            xxhash_rust::xxh3::xxh3_128(name.as_bytes())
+        ))
     }
 
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {

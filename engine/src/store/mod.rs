@@ -26,7 +26,10 @@ pub(crate) struct Store {
 
 pub(crate) fn unusable(path: &Path, error: impl std::fmt::Display) -> Error {
     let remedy = "Check its free space and permissions, or choose another place with --data-dir. No message is lost.";
-    ErrorKind::Store.error(format!("Could not use {}: {error}.", path.display()), remedy)
+    ErrorKind::Store.error(
+        format!("Could not use {}: {error}.", path.display()),
+        remedy,
+    )
 }
 
 impl Store {
@@ -42,9 +45,16 @@ impl Store {
             durable: Db::new(
                 dir.join("nixie.db"),
                 "FULL",
-                &[include_str!("migrations/durable-1.sql"), include_str!("migrations/durable-2.sql")],
+                &[
+                    include_str!("migrations/durable-1.sql"),
+                    include_str!("migrations/durable-2.sql"),
+                ],
             ),
-            cache: Db::new(dir.join("cache.db"), "NORMAL", &[include_str!("migrations/cache-1.sql")]),
+            cache: Db::new(
+                dir.join("cache.db"),
+                "NORMAL",
+                &[include_str!("migrations/cache-1.sql")],
+            ),
         };
         store.durable.with(|_| Ok(()))?;
         Ok(store)

@@ -98,7 +98,8 @@ impl Holds {
             delete_pace: Pace::default(),
             hide_pace: Pace::default(),
             inherited_until: left_time.unwrap_or(0),
-            follows_another: left_time.is_some_and(|until| clock::millis() - until < COUNTERS_SETTLE),
+            follows_another: left_time
+                .is_some_and(|until| clock::millis() - until < COUNTERS_SETTLE),
             lock,
         };
         holds.leave_word(LEASE + RENEW_WITH_LEFT / 4);
@@ -106,7 +107,10 @@ impl Holds {
     }
 
     fn leave_word(&self, hidden_for: Duration) {
-        self.lock.leave_time(self.inherited_until.max(clock::millis() + hidden_for.as_millis() as i64));
+        self.lock.leave_time(
+            self.inherited_until
+                .max(clock::millis() + hidden_for.as_millis() as i64),
+        );
     }
 
     pub fn has_inherited(&self) -> bool {
@@ -126,7 +130,9 @@ impl Holds {
     }
 
     pub fn is_unsure(&self) -> bool {
-        self.unsure_until.lock().is_some_and(|until| until > Instant::now())
+        self.unsure_until
+            .lock()
+            .is_some_and(|until| until > Instant::now())
     }
 
     /// Whether to keep polling for what a lost answer may have hidden. Any poll's answer can be lost, so the wait is
@@ -148,7 +154,12 @@ impl Holds {
                 let group = message.group.as_deref().filter(|_| fifo).map(Into::into);
                 held.insert(
                     message.id.as_str().into(),
-                    Hold { handles: vec![handle.into()], answered_at, until, group },
+                    Hold {
+                        handles: vec![handle.into()],
+                        answered_at,
+                        until,
+                        group,
+                    },
                 );
                 return Some(message);
             };
@@ -168,23 +179,45 @@ impl Holds {
 
     /// One result for each handle, after retries of whatever may pass, and the error that ended the tries, if one did.
     async fn call(&self, call: Call, handles: Vec<Arc<str>>) -> (Vec<EntryResult>, Option<Error>) {
-        let mut results: Vec<EntryResult> =
-            vec![Err(Refusal { reason: String::new(), passing: true, unsure: false }); handles.len()];
+        let mut results: Vec<EntryResult> = vec![
+            Err(Refusal {
+                reason: String::new(),
+                passing: true,
+                unsure: false
+            });
+            handles.len()
+        ];
         let is_open = |result: &EntryResult| result.as_ref().is_err_and(|no| no.passing);
         let mut pauses = retry_pauses();
         loop {
-            let (open, mut failure): (Vec<usize>, _) =
-                ((0..handles.len()).filter(|at| is_open(&results[*at])).collect(), None);
+            let (open, mut failure): (Vec<usize>, _) = (
+                (0..handles.len())
+                    .filter(|at| is_open(&results[*at]))
+                    .collect(),
+                None,
+            );
             for chunk in open.chunks(10) {
                 let batch: Vec<_> = chunk.iter().map(|at| handles[*at].clone()).collect();
                 let answer = match call {
-                    Call::Delete => self.delete_pace.call(self.aws.delete_batch(&self.queue, &batch)).await,
+                    Call::Delete => {
+                        self.delete_pace
+                            .call(self.aws.delete_batch(&self.queue, &batch))
+                            .await
+                    }
                     Call::Hide(time) => {
-                        self.hide_pace.call(self.aws.hide_batch(&self.queue, &batch, time.as_secs() as i32)).await
+                        self.hide_pace
+                            .call(
+                                self.aws
+                                    .hide_batch(&self.queue, &batch, time.as_secs() as i32),
+                            )
+                            .await
                     }
                 };
                 match answer {
-                    Ok(answers) => chunk.iter().zip(answers).for_each(|(at, answer)| results[*at] = answer),
+                    Ok(answers) => chunk
+                        .iter()
+                        .zip(answers)
+                        .for_each(|(at, answer)| results[*at] = answer),
                     Err(error) if error.kind.passes() => failure = Some(error),
                     Err(error) => return (results, Some(error)),
                 }
@@ -197,13 +230,19 @@ impl Holds {
     }
 
     /// Calls with every handle of each message, and gives one result for each message.
-    async fn call_each(&self, call: Call, messages: &[Vec<Arc<str>>]) -> (Vec<EntryResult>, Option<Error>) {
+    async fn call_each(
+        &self,
+        call: Call,
+        messages: &[Vec<Arc<str>>],
+    ) -> (Vec<EntryResult>, Option<Error>) {
         let (results, error) = self.call(call, messages.concat()).await;
         let mut results = results.into_iter();
         let best = |handles: &Vec<_>| {
             let own: Vec<_> = results.by_ref().take(handles.len()).collect();
             // One working handle is enough. But a standard queue's stale one "deletes" with success, so there all must.
-            let decisive = own.iter().find(|result| result.is_ok() != (call == Call::Delete && !self.queue.is_fifo()));
+            let decisive = own
+                .iter()
+                .find(|result| result.is_ok() != (call == Call::Delete && !self.queue.is_fifo()));
             decisive.or(own.first()).cloned().unwrap_or(Ok(()))
         };
         (messages.iter().map(best).collect(), error)
@@ -217,16 +256,28 @@ impl Holds {
             let (live, handles): (Vec<usize>, Vec<_>) = {
                 let held = self.held.lock();
                 open.iter()
-                    .filter_map(|at| Some((*at, held.get(&ids[*at]).filter(|hold| hold.is_live())?.handles.clone())))
+                    .filter_map(|at| {
+                        Some((
+                            *at,
+                            held.get(&ids[*at])
+                                .filter(|hold| hold.is_live())?
+                                .handles
+                                .clone(),
+                        ))
+                    })
                     .unzip()
             };
             let (results, error) = self.call_each(Call::Delete, &handles).await;
             let mut held = self.held.lock();
             open.clear();
             for ((at, handles), result) in live.into_iter().zip(handles).zip(results) {
-                let Some(hold) = held.get(&ids[at]) else { continue };
+                let Some(hold) = held.get(&ids[at]) else {
+                    continue;
+                };
                 match result {
-                    Err(_) if let Some(error) = &error => outcomes[at] = Deletion::Impossible(error.clone()),
+                    Err(_) if let Some(error) = &error => {
+                        outcomes[at] = Deletion::Impossible(error.clone())
+                    }
                     // It was delivered again meanwhile, so the handle that was used may have been stale.
                     _ if hold.handles[0] != handles[0] => open.push(at),
                     _ if hold.until <= Instant::now() => {}
@@ -245,13 +296,16 @@ impl Holds {
     pub async fn release(&self, messages: Vec<Vec<Arc<str>>>) -> Result<usize> {
         let batches: Vec<Vec<_>> = messages.chunks(10).map(<[_]>::to_vec).collect();
         drop(messages);
-        let releases =
-            stream::iter(batches).map(|batch| async move { self.call_each(Call::Hide(Duration::ZERO), &batch).await });
+        let releases = stream::iter(batches)
+            .map(|batch| async move { self.call_each(Call::Hide(Duration::ZERO), &batch).await });
         let (mut releases, mut stuck) = (releases.buffer_unordered(128), 0);
         while let Some((results, error)) = releases.next().await {
             error.map_or(Ok(()), Err)?;
             // A refused handle means that the message is no longer hidden by it.
-            stuck += results.iter().filter(|result| result.as_ref().is_err_and(|no| no.passing)).count();
+            stuck += results
+                .iter()
+                .filter(|result| result.as_ref().is_err_and(|no| no.passing))
+                .count();
         }
         Ok(stuck)
     }
@@ -263,7 +317,10 @@ impl Holds {
         let group = hold.as_ref().and_then(|hold| hold.group.clone());
         let mut handles = Vec::from_iter(hold.map(|hold| hold.handles));
         if group.is_some() {
-            handles.extend(held.extract_if(|_, other| other.group == group).map(|(_, other)| other.handles));
+            handles.extend(
+                held.extract_if(|_, other| other.group == group)
+                    .map(|(_, other)| other.handles),
+            );
         }
         drop(held);
         async move {
@@ -277,12 +334,19 @@ impl Holds {
         self.leave_word(LEASE + RENEW_WITH_LEFT / 4);
         let now = Instant::now();
         let due = |hold: &Hold| hold.until > now && hold.until < now + RENEW_WITH_LEFT;
-        let due: Vec<Arc<str>> =
-            self.held.lock().iter().filter(|(_, hold)| due(hold)).map(|(id, _)| id.clone()).collect();
+        let due: Vec<Arc<str>> = self
+            .held
+            .lock()
+            .iter()
+            .filter(|(_, hold)| due(hold))
+            .map(|(id, _)| id.clone())
+            .collect();
         let renew = |ids: Vec<Arc<str>>| async move {
             let (ids, handles): (Vec<_>, Vec<_>) = {
                 let held = self.held.lock();
-                ids.into_iter().filter_map(|id| held.get(&id).map(|hold| (id, hold.handles.clone()))).unzip()
+                ids.into_iter()
+                    .filter_map(|id| held.get(&id).map(|hold| (id, hold.handles.clone())))
+                    .unzip()
             };
             let until = Instant::now() + LEASE;
             let (results, error) = self.call_each(Call::Hide(LEASE), &handles).await;
@@ -294,17 +358,24 @@ impl Holds {
                 held.entry(id.clone()).and_modify(|hold| hold.until = until);
             }
         };
-        stream::iter(due.chunks(10).map(<[_]>::to_vec).collect::<Vec<_>>()).for_each_concurrent(64, renew).await;
+        stream::iter(due.chunks(10).map(<[_]>::to_vec).collect::<Vec<_>>())
+            .for_each_concurrent(64, renew)
+            .await;
     }
 
     /// Releases everything, and says whether something else may be hidden still. The error says that
     /// some messages do stay hidden until their lease ends.
     pub async fn release_all(self: &Arc<Self>) -> Result<bool> {
-        let all: Vec<_> = std::mem::take(&mut *self.held.lock()).into_values().map(|hold| hold.handles).collect();
+        let all: Vec<_> = std::mem::take(&mut *self.held.lock())
+            .into_values()
+            .map(|hold| hold.handles)
+            .collect();
         // Two tasks, so that signing and parsing use more than one core.
         let (mut first, holds) = (all, self.clone());
         let second = first.split_off(first.len() / 20 * 10);
-        let other = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move { holds.release(second).await }));
+        let other = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
+            holds.release(second).await
+        }));
         let (first, second) = (self.release(first).await, crate::joined(other.await).await);
         let later = format!(
             "Nothing is lost, and the messages become visible by themselves within {} seconds.",
@@ -312,14 +383,21 @@ impl Holds {
         );
         match first.and_then(|first| Ok(first + second?)) {
             Ok(0) => {
-                self.leave_word(self.unsure_until.lock().map_or(Duration::ZERO, |until| until - Instant::now()));
+                self.leave_word(
+                    self.unsure_until
+                        .lock()
+                        .map_or(Duration::ZERO, |until| until - Instant::now()),
+                );
                 Ok(self.is_unsure() || self.has_inherited())
             }
-            Ok(stuck) => {
-                Err(ErrorKind::Unanswered
-                    .error(format!("SQS would not release {}.", model::words::messages(stuck)), later))
-            }
-            Err(error) => Err(Error { remedy: format!("{} {later}", error.remedy), ..error }),
+            Ok(stuck) => Err(ErrorKind::Unanswered.error(
+                format!("SQS would not release {}.", model::words::messages(stuck)),
+                later,
+            )),
+            Err(error) => Err(Error {
+                remedy: format!("{} {later}", error.remedy),
+                ..error
+            }),
         }
     }
 }

@@ -118,7 +118,11 @@ impl Engine {
 async fn poll(holds: Arc<Holds>, pace: Arc<Pace>, takes_all: bool) -> Result<Poll> {
     pace.turn().await;
     let asked_at = Instant::now();
-    let mut received = match holds.aws.receive(&holds.queue, LEASE.as_secs() as i32).await {
+    let mut received = match holds
+        .aws
+        .receive(&holds.queue, LEASE.as_secs() as i32)
+        .await
+    {
         Ok(received) => received,
         Err(error) => {
             match error.kind {
@@ -126,7 +130,12 @@ async fn poll(holds: Arc<Holds>, pace: Arc<Pace>, takes_all: bool) -> Result<Pol
                 ErrorKind::Unanswered => holds.become_unsure(),
                 _ => {}
             }
-            tokio::time::sleep(Duration::from_millis(if error.kind.passes() { 250 } else { 0 })).await;
+            tokio::time::sleep(Duration::from_millis(if error.kind.passes() {
+                250
+            } else {
+                0
+            }))
+            .await;
             return Err(error);
         }
     };
@@ -135,17 +144,34 @@ async fn poll(holds: Arc<Holds>, pace: Arc<Pace>, takes_all: bool) -> Result<Pol
     // the group comes back at the head of an answer. A queue with a redrive policy cannot afford the extra receive.
     if count == 10 && !takes_all && holds.queue.is_fifo() && holds.queue.redrive_policy.is_none() {
         let last = received[9].0.group.clone();
-        let start = received.iter().position(|(message, _)| message.group == last).unwrap_or(0);
-        if start > 0 && received[start..].iter().all(|(message, _)| message.group == last) {
-            let cut = received.split_off(start).into_iter().map(|(_, handle)| vec![handle.into()]).collect();
+        let start = received
+            .iter()
+            .position(|(message, _)| message.group == last)
+            .unwrap_or(0);
+        if start > 0
+            && received[start..]
+                .iter()
+                .all(|(message, _)| message.group == last)
+        {
+            let cut = received
+                .split_off(start)
+                .into_iter()
+                .map(|(_, handle)| vec![handle.into()])
+                .collect();
             let fresh = holds.take(received, asked_at);
             if holds.release(cut).await != Ok(0) {
                 holds.become_unsure();
             }
-            return Ok(Poll { fresh, received: count });
+            return Ok(Poll {
+                fresh,
+                received: count,
+            });
         }
     }
-    Ok(Poll { fresh: holds.take(received, asked_at), received: count })
+    Ok(Poll {
+        fresh: holds.take(received, asked_at),
+        received: count,
+    })
 }
 
 /// A move task skips what is hidden, and may end early over it. Not every policy or emulator can say if one runs.
@@ -163,14 +189,24 @@ impl Sweep {
     /// `lock` is the queue's, from [`Engine::wait_for_lock`].
     pub async fn begin(cleared: &Cleared, lock: Lock) -> Result<Self> {
         let (aws, mut queue) = (cleared.account.aws().await?, cleared.queue.clone());
-        if queue.read_at.is_none_or(|at| (clock::now() - at).num_milliseconds() > 250) {
+        if queue
+            .read_at
+            .is_none_or(|at| (clock::now() - at).num_milliseconds() > 250)
+        {
             queue = Arc::new(aws.describe(&queue.url).await?);
         }
         let at_start = queue.depth;
-        let (holds, stop_renewing) = (Arc::new(Holds::new(aws, queue, lock)), CancellationToken::new());
+        let (holds, stop_renewing) = (
+            Arc::new(Holds::new(aws, queue, lock)),
+            CancellationToken::new(),
+        );
         let (renewing, stop) = (holds.clone(), stop_renewing.clone());
         let renewer = tokio::spawn(async move {
-            while stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(2))).await.is_some() {
+            while stop
+                .run_until_cancelled(tokio::time::sleep(Duration::from_secs(2)))
+                .await
+                .is_some()
+            {
                 renewing.renew().await;
             }
         });
@@ -222,9 +258,13 @@ impl Sweep {
     pub fn waiting_for(&self) -> Option<&'static str> {
         match self.empty_rounds {
             0 | 1 => None,
-            _ if self.holds.is_worth_waiting() && !self.holds_all => Some("messages hidden by an answer that AWS lost"),
+            _ if self.holds.is_worth_waiting() && !self.holds_all => {
+                Some("messages hidden by an answer that AWS lost")
+            }
             // Counters can lag, so meeting them does not show that none of those are left.
-            _ if self.holds.has_inherited() => Some("messages that an interrupted sweep still hides"),
+            _ if self.holds.has_inherited() => {
+                Some("messages that an interrupted sweep still hides")
+            }
             _ => None,
         }
     }
@@ -232,17 +272,32 @@ impl Sweep {
     /// For a sweep that deletes nothing. Counters that show all the queue's messages in its hands have caught up, so
     /// a lost answer hid none that it lacks. Soon after another sweep, they may be showing that one's holds instead.
     pub async fn stop_waiting_if_all_held(&mut self) {
-        let only_waits = self.empty_rounds >= 2 && self.seen() == self.expected() && self.holds.is_worth_waiting();
+        let only_waits = self.empty_rounds >= 2
+            && self.seen() == self.expected()
+            && self.holds.is_worth_waiting();
         if self.holds_all || !only_waits || self.holds.follows_another {
             return;
         }
-        let all = Depth { in_flight: self.seen(), ..Depth::default() };
-        self.holds_all = self.holds.aws.describe(&self.holds.queue.url).await.is_ok_and(|queue| queue.depth == all);
+        let all = Depth {
+            in_flight: self.seen(),
+            ..Depth::default()
+        };
+        self.holds_all = self
+            .holds
+            .aws
+            .describe(&self.holds.queue.url)
+            .await
+            .is_ok_and(|queue| queue.depth == all);
     }
 
     /// Deleting or releasing can make more messages available, so the quiet so far proves nothing.
     pub fn stir(&mut self, deleted: usize) {
-        (self.empty_rounds, self.draining, self.only_trickling, self.news_at) = (0, false, false, Instant::now());
+        (
+            self.empty_rounds,
+            self.draining,
+            self.only_trickling,
+            self.news_at,
+        ) = (0, false, false, Instant::now());
         self.deleted += deleted as u64;
     }
 
@@ -262,13 +317,23 @@ impl Sweep {
 
     fn start_polls(&mut self) {
         let unseen = self.expected().saturating_sub(self.seen()) as usize;
-        let by_count =
-            if self.is_short() { unseen.div_ceil(10) } else { (self.seen() - self.expected()) as usize / 40 };
+        let by_count = if self.is_short() {
+            unseen.div_ceil(10)
+        } else {
+            (self.seen() - self.expected()) as usize / 40
+        };
         let by_size = POLL_BYTES / (self.message_bytes * 10).max(1);
         let by_room = MOST_HELD.saturating_sub(self.holds.count()) / 10;
-        let wanted = self.width.min(by_count).min(by_size).max(FEWEST_POLLS).min(self.widest).min(by_room);
+        let wanted = self
+            .width
+            .min(by_count)
+            .min(by_size)
+            .max(FEWEST_POLLS)
+            .min(self.widest)
+            .min(by_room);
         while self.polls.len() < wanted {
-            self.polls.spawn(poll(self.holds.clone(), self.pace.clone(), self.takes_all));
+            self.polls
+                .spawn(poll(self.holds.clone(), self.pace.clone(), self.takes_all));
         }
     }
 
@@ -280,13 +345,19 @@ impl Sweep {
         let bytes = poll.fresh.iter().map(Message::size).sum::<usize>() / poll.fresh.len();
         self.message_bytes = bytes.max(self.message_bytes - self.message_bytes / 64);
         // Idle polls on a FIFO queue use up its quota, and it has work only for as many as it has groups.
-        let most = if self.holds.queue.is_fifo() { FIRST_POLLS + self.group_sizes.len() } else { MOST_POLLS };
+        let most = if self.holds.queue.is_fifo() {
+            FIRST_POLLS + self.group_sizes.len()
+        } else {
+            MOST_POLLS
+        };
         (self.draining, self.empty_rounds, self.width) = (false, 0, (self.width + 16).min(most));
         for message in &poll.fresh {
             if self.met.is_new(&message.id) && self.holds.queue.is_fifo() {
                 *self
                     .group_sizes
-                    .entry(xxh3_64(message.group.as_deref().unwrap_or_default().as_bytes()))
+                    .entry(xxh3_64(
+                        message.group.as_deref().unwrap_or_default().as_bytes(),
+                    ))
                     .or_default() += 1;
             }
         }
@@ -320,9 +391,12 @@ impl Sweep {
                     return Ok(Swept::Messages(poll.fresh));
                 }
                 // Only what is held already: a lapsed lease or a duplicate delivery. That is not an empty queue.
-                Ok(poll) if poll.received == 10 && !self.holds.is_stalled() => self.failing_since = None,
+                Ok(poll) if poll.received == 10 && !self.holds.is_stalled() => {
+                    self.failing_since = None
+                }
                 Ok(_) => {
-                    (self.failing_since, self.draining, self.width) = (None, true, self.width.saturating_sub(1));
+                    (self.failing_since, self.draining, self.width) =
+                        (None, true, self.width.saturating_sub(1));
                     if self.polls.is_empty() {
                         self.empty_rounds += 1;
                         let enough = self.empty_rounds >= if self.is_short() { 3 } else { 2 };
@@ -337,9 +411,17 @@ impl Sweep {
     }
 
     fn tolerate(&mut self, error: Error) -> Result<()> {
-        let patience = Duration::from_secs(if error.kind == ErrorKind::Unreachable { 5 } else { 20 });
+        let patience = Duration::from_secs(if error.kind == ErrorKind::Unreachable {
+            5
+        } else {
+            20
+        });
         let since = *self.failing_since.get_or_insert_with(Instant::now);
-        if error.kind.passes() && since.elapsed() < patience { Ok(()) } else { Err(error) }
+        if error.kind.passes() && since.elapsed() < patience {
+            Ok(())
+        } else {
+            Err(error)
+        }
     }
 
     /// How much was seen. Call it when the sweep is quiet, before releasing. The counters lag, so `just_removed`,
@@ -351,23 +433,41 @@ impl Sweep {
         // Where nothing is held, nothing can be hidden behind it.
         let deep_group = held > 0 && self.group_sizes.values().any(|size| *size >= 10);
         if seen < expected || (deep_group && seen > expected) {
-            now = self.holds.aws.describe(&self.holds.queue.url).await.map_or(now, |queue| queue.depth);
+            now = self
+                .holds
+                .aws
+                .describe(&self.holds.queue.url)
+                .await
+                .map_or(now, |queue| queue.depth);
             expected = expected.min(now.total() + self.deleted);
         }
         if !deep_group && seen + just_removed == expected {
             expected = seen;
         }
         let reason = match () {
-            _ if held as usize + 10 > MOST_HELD => Some("SQS lets only about 120,000 messages be read at once".into()),
-            _ if seen == expected || (seen > expected && (!deep_group || now.total() == held)) => None,
+            _ if held as usize + 10 > MOST_HELD => {
+                Some("SQS lets only about 120,000 messages be read at once".into())
+            }
+            _ if seen == expected || (seen > expected && (!deep_group || now.total() == held)) => {
+                None
+            }
             _ if deep_group && now.in_flight <= held => Some(DEEP_GROUP.into()),
             _ if now.delayed > 0 => Some(format!("{} delayed", words::count(now.delayed))),
-            _ if now.in_flight > held => {
-                Some(format!("about {} in flight with another consumer", words::count(now.in_flight - held)))
-            }
-            _ => Some("SQS counts more than it handed out, and its counts can trail by a minute".into()),
+            _ if now.in_flight > held => Some(format!(
+                "about {} in flight with another consumer",
+                words::count(now.in_flight - held)
+            )),
+            _ => Some(
+                "SQS counts more than it handed out, and its counts can trail by a minute".into(),
+            ),
         };
-        Coverage { seen, expected: expected.max(seen), complete: reason.is_none(), reason, read_at: clock::now() }
+        Coverage {
+            seen,
+            expected: expected.max(seen),
+            complete: reason.is_none(),
+            reason,
+            read_at: clock::now(),
+        }
     }
 
     /// Waits for polls under way, since an abandoned poll can still take messages, and releases everything.

@@ -17,11 +17,19 @@ pub enum Format {
 
 impl Format {
     pub fn header(self) -> Vec<u8> {
-        if self == Self::Csv { csv_file::header() } else { Vec::new() }
+        if self == Self::Csv {
+            csv_file::header()
+        } else {
+            Vec::new()
+        }
     }
 
     pub fn record(self, message: &Message) -> Vec<u8> {
-        if self == Self::Csv { csv_file::record(message) } else { (crate::store::json(message) + "\n").into_bytes() }
+        if self == Self::Csv {
+            csv_file::record(message)
+        } else {
+            (crate::store::json(message) + "\n").into_bytes()
+        }
     }
 }
 
@@ -35,14 +43,25 @@ impl Engine {
         selection: &Selection,
         page: std::ops::Range<usize>,
     ) -> Result<(Option<Coverage>, mpsc::Receiver<Result<Vec<Message>>>)> {
-        let (view, chosen, _) = self.scanned_view(actor, queue, place).await?.select(selection).await?;
+        let (view, chosen, _) = self
+            .scanned_view(actor, queue, place)
+            .await?
+            .select(selection)
+            .await?;
         let (coverage, (batches, receiver)) = (view.reading.coverage.clone(), mpsc::channel(4));
         tokio::task::spawn_blocking(move || {
-            let mut rest = chosen.into_iter().skip(page.start).take(page.len()).peekable();
+            let mut rest = chosen
+                .into_iter()
+                .skip(page.start)
+                .take(page.len())
+                .peekable();
             while rest.peek().is_some() {
                 let batch = view.reading.db.with(|db| {
-                    let (db, mut batch, mut bytes) =
-                        (db.transaction_with_behavior(rusqlite::TransactionBehavior::Deferred)?, Vec::new(), 0);
+                    let (db, mut batch, mut bytes) = (
+                        db.transaction_with_behavior(rusqlite::TransactionBehavior::Deferred)?,
+                        Vec::new(),
+                        0,
+                    );
                     while let Some(at) = rest.next_if(|_| bytes < 1 << 19) {
                         let message = crate::store::copies::load(&db, view.rows()[at].copy)?;
                         bytes += message.size() + 200;
@@ -68,8 +87,10 @@ impl Engine {
         selection: &Selection,
     ) -> Result<(Option<Coverage>, mpsc::Receiver<Result<Vec<Message>>>)> {
         let (export, cleared) = (
-            self.messages(actor, queue, place, selection, 0..usize::MAX).await?,
-            self.clear_at(actor, model::Role::Reader, queue, place).await?,
+            self.messages(actor, queue, place, selection, 0..usize::MAX)
+                .await?,
+            self.clear_at(actor, model::Role::Reader, queue, place)
+                .await?,
         );
         self.audit(
             &actor.name,

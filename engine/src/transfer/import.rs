@@ -38,7 +38,9 @@ impl<R: Read> Read for Bounded<'_, R> {
         let length = self.0.read(buffer)?;
         self.1.update(|pending| pending + length);
         if self.1.get() > MAX_RECORD_BYTES {
-            Err(io::Error::other("the record runs past 8 MiB, and SQS takes 1 MiB; a closing quote may be missing"))
+            Err(io::Error::other(
+                "the record runs past 8 MiB, and SQS takes 1 MiB; a closing quote may be missing",
+            ))
         } else {
             Ok(length)
         }
@@ -48,13 +50,20 @@ impl<R: Read> Read for Bounded<'_, R> {
 fn read_file(file: impl Read, each: Each) -> Result<String> {
     let (pending, mut head) = (Cell::new(0), Vec::new());
     let mut text = Bounded(as_utf8(file), &pending);
-    (&mut text).take(1 << 16).read_to_end(&mut head).map_err(|error| bad_record(1, error))?;
+    (&mut text)
+        .take(1 << 16)
+        .read_to_end(&mut head)
+        .map_err(|error| bad_record(1, error))?;
     let mut each = |line, message| {
         pending.set(0);
         each(line, message)
     };
     let read = match head.trim_ascii_start().first() {
-        None => return Err(ErrorKind::Invalid.error("The file is empty.", "Check the export that made it.")),
+        None => {
+            return Err(
+                ErrorKind::Invalid.error("The file is empty.", "Check the export that made it.")
+            );
+        }
         Some(b'{' | b'[') => json_file::read,
         Some(_) => csv_file::read,
     };
@@ -65,22 +74,52 @@ impl Engine {
     /// Previews sending every message in a file to `request.queue`.
     pub async fn preview_import(&self, actor: &Actor, request: Request, file: File) -> Result<Job> {
         check_file_size(file.metadata().map_or(0, |file| file.len()))?;
-        let read = move |each: Each| read_file(file, each).map(|form| Some(format!("The file was read as {form}.")));
-        self.preview_new(actor, Request { kind: Kind::Import, ..request }, read).await
+        let read = move |each: Each| {
+            read_file(file, each).map(|form| Some(format!("The file was read as {form}.")))
+        };
+        self.preview_new(
+            actor,
+            Request {
+                kind: Kind::Import,
+                ..request
+            },
+            read,
+        )
+        .await
     }
 
     /// Previews sending these messages to `request.queue`.
-    pub async fn preview_send(&self, actor: &Actor, request: Request, messages: Vec<Message>) -> Result<Job> {
-        if !itertools::Itertools::all_unique(&mut messages.iter().flat_map(|message| &message.deduplication_id)) {
+    pub async fn preview_send(
+        &self,
+        actor: &Actor,
+        request: Request,
+        messages: Vec<Message>,
+    ) -> Result<Job> {
+        if !itertools::Itertools::all_unique(
+            &mut messages
+                .iter()
+                .flat_map(|message| &message.deduplication_id),
+        ) {
             return Err(ErrorKind::Invalid.error(
                 "SQS would keep only the first of the messages that share a deduplication id.",
                 "Leave it out, and each gets its own.",
             ));
         }
         let read = move |each: Each| {
-            (1..).zip(messages).try_for_each(|(number, message)| each(number, message)).map(|()| None)
+            (1..)
+                .zip(messages)
+                .try_for_each(|(number, message)| each(number, message))
+                .map(|()| None)
         };
-        self.preview_new(actor, Request { kind: Kind::Send, ..request }, read).await
+        self.preview_new(
+            actor,
+            Request {
+                kind: Kind::Send,
+                ..request
+            },
+            read,
+        )
+        .await
     }
 
     async fn preview_new(
@@ -91,9 +130,10 @@ impl Engine {
     ) -> Result<Job> {
         let mut draft = self.draft(actor, request).await?;
         if draft.cleared.queue.is_fifo() && draft.request.delay.is_some_and(|delay| delay > 0) {
-            return Err(
-                ErrorKind::Invalid.error("A FIFO queue takes no delay on single messages.", "Leave the delay out.")
-            );
+            return Err(ErrorKind::Invalid.error(
+                "A FIFO queue takes no delay on single messages.",
+                "Leave the delay out.",
+            ));
         }
         draft.survey_unread(self).await?;
         let engine = self.clone();
@@ -116,11 +156,24 @@ fn store_new(
     read: impl FnOnce(Each) -> Result<Option<String>>,
 ) -> Result<JobId> {
     let unusable = |error| crate::store::unusable(engine.store.durable.path(), error);
-    let (job, from_file) = (draft.insert(db).map_err(unusable)?, draft.request.kind == Kind::Import);
+    let (job, from_file) = (
+        draft.insert(db).map_err(unusable)?,
+        draft.request.kind == Kind::Import,
+    );
     // Two people importing one file mean one import. Two sends of one body mean two messages.
-    let (mut count, mut content, mut first) = (0, if from_file { 0 } else { uuid::Uuid::new_v4().as_u128() }, None);
+    let (mut count, mut content, mut first) = (
+        0,
+        if from_file {
+            0
+        } else {
+            uuid::Uuid::new_v4().as_u128()
+        },
+        None,
+    );
     let form = read(&mut |line, mut message| {
-        let masked = message.masked.then(|| "it comes from a masked export, so it is not the true message".to_owned());
+        let masked = message
+            .masked
+            .then(|| "it comes from a masked export, so it is not the true message".to_owned());
         let unfit = || {
             misfit(&message, &draft.cleared.queue, draft.request.group.as_ref())
                 .map(|why| why.replacen("It", "it", 1).trim_end_matches('.').into())
@@ -128,13 +181,17 @@ fn store_new(
         match masked.or_else(|| message.flaw()).or_else(unfit) {
             Some(why) if from_file => return Err(bad_record(line, why)),
             Some(why) => {
-                return Err(
-                    ErrorKind::Invalid.error(format!("Message {line} cannot be sent: {why}."), "Nothing was sent.")
-                );
+                return Err(ErrorKind::Invalid.error(
+                    format!("Message {line} cannot be sent: {why}."),
+                    "Nothing was sent.",
+                ));
             }
             None => {}
         }
-        (message.id, message.source) = (format!("{} {line}", if from_file { "line" } else { "message" }), None);
+        (message.id, message.source) = (
+            format!("{} {line}", if from_file { "line" } else { "message" }),
+            None,
+        );
         first.get_or_insert_with(|| {
             format!(
                 "The first has {} of body and {}.",
@@ -142,15 +199,33 @@ fn store_new(
                 words::plural(message.attributes.len(), "attribute")
             )
         });
-        content =
-            hash(&json(&(content, hash(&message.body), &message.attributes, &message.group, &message.trace_header)));
+        content = hash(&json(&(
+            content,
+            hash(&message.body),
+            &message.attributes,
+            &message.group,
+            &message.trace_header,
+        )));
         let copy = copies::insert(db, None, &message).map_err(unusable)?;
         count += 1;
-        Draft::add_item(db, job, count - 1, NewItem { id: &message.id, copy: Some(copy), ..NewItem::default() })
-            .map_err(unusable)
+        Draft::add_item(
+            db,
+            job,
+            count - 1,
+            NewItem {
+                id: &message.id,
+                copy: Some(copy),
+                ..NewItem::default()
+            },
+        )
+        .map_err(unusable)
     })?;
     draft.preview.count = count as u64;
-    draft.preview.routes.iter_mut().for_each(|route| route.count = count as u64);
+    draft
+        .preview
+        .routes
+        .iter_mut()
+        .for_each(|route| route.count = count as u64);
     draft.preview.notes.extend(form.into_iter().chain(first));
     db.execute(
         "UPDATE jobs SET preview = ?, fingerprint = fingerprint || ? WHERE id = ?",
@@ -170,7 +245,10 @@ mod tests {
     fn read(file: impl AsRef<[u8]>) -> Result<Vec<Message>, String> {
         let mut all = Vec::new();
         let mut each = |_, message| {
-            all.push(Message { id: String::new(), ..message });
+            all.push(Message {
+                id: String::new(),
+                ..message
+            });
             Ok(())
         };
         read_file(file.as_ref(), &mut each).map_err(|error| error.message)?;
@@ -180,9 +258,14 @@ mod tests {
     #[test]
     fn files_as_people_save_them_read_like_clean_ones() {
         let clean = read("body,group\n\"a,1\",g\nż,h\n").unwrap();
-        assert_eq!((clean[0].body.as_str(), clean[1].group.as_deref()), ("a,1", Some("h")));
-        let utf16: Vec<u8> =
-            "\u{feff}Body\tGroup\r\na,1\tg\r\nż\th".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(
+            (clean[0].body.as_str(), clean[1].group.as_deref()),
+            ("a,1", Some("h"))
+        );
+        let utf16: Vec<u8> = "\u{feff}Body\tGroup\r\na,1\tg\r\nż\th"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         assert_eq!(read(utf16).unwrap(), clean);
         let variants = [
             "\u{feff}body,group\r\n\r\n\"a,1\",g\r\n,\r\nż,h",
@@ -193,9 +276,15 @@ mod tests {
             r#"{"Messages":[{"Body":"a,1","ReceiptHandle":"r","Attributes":{"MessageGroupId":"g"}}]} {"Messages":[{"Body":"ż","Attributes":{"MessageGroupId":"h"}}]}"#,
             r#"{"Records":[{"body":"a,1","attributes":{"MessageGroupId":"g"},"messageAttributes":{}},{"body":"ż","attributes":{"MessageGroupId":"h"}}]}"#,
         ];
-        variants.iter().for_each(|file| assert_eq!(read(file).unwrap(), clean, "{file}"));
+        variants
+            .iter()
+            .for_each(|file| assert_eq!(read(file).unwrap(), clean, "{file}"));
         assert_eq!(
-            read(r#"[{"n": 9007199254740993}, "text"]"#).unwrap().iter().map(|m| &*m.body).collect::<Vec<_>>(),
+            read(r#"[{"n": 9007199254740993}, "text"]"#)
+                .unwrap()
+                .iter()
+                .map(|m| &*m.body)
+                .collect::<Vec<_>>(),
             [r#"{"n": 9007199254740993}"#, "text"]
         );
     }
@@ -204,17 +293,38 @@ mod tests {
     fn a_bad_or_ambiguous_record_is_named_by_its_line() {
         let cases = [
             ("{\"body\":\"a\"}\n\n{\"body\":oops}", "Line 3"),
-            ("[\n{\"body\":\"a\"},\n{\n\"id\":\"b\"\n}]", "Line 3 cannot be imported: it has no body"),
-            ("{\"to\":\"x\",\"body\":\"hello\"}", "could be a record or a whole payload"),
-            ("body\nok\n\na,b\n", "Line 4 cannot be imported: it has 2 cells"),
+            (
+                "[\n{\"body\":\"a\"},\n{\n\"id\":\"b\"\n}]",
+                "Line 3 cannot be imported: it has no body",
+            ),
+            (
+                "{\"to\":\"x\",\"body\":\"hello\"}",
+                "could be a record or a whole payload",
+            ),
+            (
+                "body\nok\n\na,b\n",
+                "Line 4 cannot be imported: it has 2 cells",
+            ),
             ("body\r\nok\r\n\r\na,b\r\n", "Line 4"),
             ("payload\nx", "no column headed"),
-            ("body,group\na,g\n1 row\n", "Line 3 cannot be imported: it has no separator"),
-            ("group, body\ng, \"a\"\n", "a space comes before an opening quote"),
+            (
+                "body,group\na,g\n1 row\n",
+                "Line 3 cannot be imported: it has no separator",
+            ),
+            (
+                "group, body\ng, \"a\"\n",
+                "a space comes before an opening quote",
+            ),
             (" \n", "The file is empty"),
         ];
-        cases.iter().for_each(|(file, words)| assert!(read(file).unwrap_err().contains(words), "{:?}", read(file)));
-        assert!(read(format!("body\n\"{}", "x".repeat(9 << 20))).unwrap_err().contains("8 MiB"));
+        cases.iter().for_each(|(file, words)| {
+            assert!(read(file).unwrap_err().contains(words), "{:?}", read(file))
+        });
+        assert!(
+            read(format!("body\n\"{}", "x".repeat(9 << 20)))
+                .unwrap_err()
+                .contains("8 MiB")
+        );
     }
 
     #[test]
@@ -232,9 +342,20 @@ mod tests {
         };
         let messages = ["=cmd()", "'=x", "'plain", " +1", "a\r\nb\"", "-5", " "].map(message);
         for format in [Format::Jsonl, Format::Csv] {
-            let file = [format.header(), messages.iter().flat_map(|message| format.record(message)).collect()].concat();
+            let file = [
+                format.header(),
+                messages
+                    .iter()
+                    .flat_map(|message| format.record(message))
+                    .collect(),
+            ]
+            .concat();
             assert_eq!(read(&file).unwrap(), messages);
         }
-        assert!(String::from_utf8(Format::Csv.record(&messages[0])).unwrap().contains(",'=cmd(),"));
+        assert!(
+            String::from_utf8(Format::Csv.record(&messages[0]))
+                .unwrap()
+                .contains(",'=cmd(),")
+        );
     }
 }

@@ -14,7 +14,10 @@ use crate::{logs::pattern, payload::json};
 const KEYS: &str = "id body attributes messageattributes messagesystemattributes group traceheader sentat firstreceivedat receives source \
     deduplicationid messagededuplicationid masked receipthandle md5ofbody md5ofmessageattributes eventsource eventsourcearn awsregion";
 
-pattern!(WRAPPED, r#"(?i)^\s*(?:\[|\{\s*"(?:Messages|Records)"\s*:\s*\[)"#);
+pattern!(
+    WRAPPED,
+    r#"(?i)^\s*(?:\[|\{\s*"(?:Messages|Records)"\s*:\s*\[)"#
+);
 
 /// SQS's shape, or a plain string for each name.
 pub(super) fn attributes(object: &str) -> Result<BTreeMap<String, Attribute>, String> {
@@ -26,27 +29,57 @@ pub(super) fn attributes(object: &str) -> Result<BTreeMap<String, Attribute>, St
         };
         Ok((
             json::text(name).into(),
-            attribute.map_err(|_| format!("the attribute {name} needs a DataType and a StringValue or BinaryValue"))?,
+            attribute.map_err(|_| {
+                format!("the attribute {name} needs a DataType and a StringValue or BinaryValue")
+            })?,
         ))
     };
-    json::object(object).ok_or("its attributes are not a JSON object")?.0.into_iter().map(attribute).collect()
+    json::object(object)
+        .ok_or("its attributes are not a JSON object")?
+        .0
+        .into_iter()
+        .map(attribute)
+        .collect()
 }
 
 fn record(members: &[(String, &str)]) -> Result<Message, String> {
-    let get =
-        |key: &str| members.iter().rev().find(|(name, value)| name == key && *value != "null").map(|(_, value)| *value);
+    let get = |key: &str| {
+        members
+            .iter()
+            .rev()
+            .find(|(name, value)| name == key && *value != "null")
+            .map(|(_, value)| *value)
+    };
     let body = get("body").ok_or("it has no body")?;
     // In AWS's formats, `attributes` are the system's, and the sender's are `messageAttributes`.
-    let from_aws = ["messageattributes", "receipthandle", "md5ofbody"].iter().any(|key| get(key).is_some())
-        || get("attributes").and_then(json::object).is_some_and(|system| {
-            system.get("SentTimestamp").or(system.get("MessageGroupId")).is_some_and(|value| value.starts_with('"'))
-        });
-    let system = get("attributes").filter(|_| from_aws).and_then(json::object);
+    let from_aws = ["messageattributes", "receipthandle", "md5ofbody"]
+        .iter()
+        .any(|key| get(key).is_some())
+        || get("attributes")
+            .and_then(json::object)
+            .is_some_and(|system| {
+                system
+                    .get("SentTimestamp")
+                    .or(system.get("MessageGroupId"))
+                    .is_some_and(|value| value.starts_with('"'))
+            });
+    let system = get("attributes")
+        .filter(|_| from_aws)
+        .and_then(json::object);
     let text = |key: &str, system_key: &str| {
-        get(key).map(json::text).or_else(|| system.as_ref()?.text(system_key)).map(String::from)
+        get(key)
+            .map(json::text)
+            .or_else(|| system.as_ref()?.text(system_key))
+            .map(String::from)
     };
-    let trace =
-        || Some(json::object(get("messagesystemattributes")?)?.object("AWSTraceHeader")?.text("StringValue")?.into());
+    let trace = || {
+        Some(
+            json::object(get("messagesystemattributes")?)?
+                .object("AWSTraceHeader")?
+                .text("StringValue")?
+                .into(),
+        )
+    };
     Ok(Message {
         id: text("id", "").unwrap_or_default(),
         body: if body.starts_with('"') {
@@ -54,10 +87,14 @@ fn record(members: &[(String, &str)]) -> Result<Message, String> {
         } else {
             body.into()
         },
-        attributes: get(if from_aws { "messageattributes" } else { "attributes" })
-            .map(attributes)
-            .transpose()?
-            .unwrap_or_default(),
+        attributes: get(if from_aws {
+            "messageattributes"
+        } else {
+            "attributes"
+        })
+        .map(attributes)
+        .transpose()?
+        .unwrap_or_default(),
         group: text("group", "MessageGroupId"),
         trace_header: text("traceheader", "AWSTraceHeader").or_else(trace),
         masked: get("masked") == Some("true"),
@@ -85,10 +122,16 @@ impl Reader<'_> {
             return if has("body") {
                 Err("it has a body key, and the values before it have none".into())
             } else {
-                Ok(Message { body: json::text(value).into(), ..Message::default() })
+                Ok(Message {
+                    body: json::text(value).into(),
+                    ..Message::default()
+                })
             };
         }
-        match members.iter().find(|(name, _)| !KEYS.split(' ').any(|key| key == name)) {
+        match members
+            .iter()
+            .find(|(name, _)| !KEYS.split(' ').any(|key| key == name))
+        {
             Some((name, _)) if has("body") && !has("receipthandle") => Err(format!(
                 "it has a body and also “{name}”, so it could be a record or a whole payload; drop that key, or wrap the payload as {{\"body\": …}}"
             )),
@@ -103,7 +146,11 @@ impl Reader<'_> {
             .map_err(|why| bad_record(line, why))
             .and_then(|message| (self.each)(line, message));
         self.failure = taken.err();
-        if self.failure.is_some() { Err(E::custom("stopped")) } else { Ok(()) }
+        if self.failure.is_some() {
+            Err(E::custom("stopped"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -135,9 +182,17 @@ impl<'de> Visitor<'de> for &mut Reader<'_> {
         while let Some(key) = map.next_key::<String>()? {
             let is_list = ["messages", "records"].contains(&&*canonical(&key));
             found |= is_list;
-            if is_list { map.next_value_seed(&mut *self)? } else { map.next_value::<IgnoredAny>().map(drop)? }
+            if is_list {
+                map.next_value_seed(&mut *self)?
+            } else {
+                map.next_value::<IgnoredAny>().map(drop)?
+            }
         }
-        if found { Ok(()) } else { Err(de::Error::custom("this object has no Messages or Records")) }
+        if found {
+            Ok(())
+        } else {
+            Err(de::Error::custom("this object has no Messages or Records"))
+        }
     }
 }
 
@@ -147,24 +202,42 @@ struct Counted<'a, R>(R, &'a Cell<u64>);
 impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let length = self.0.read(buffer)?;
-        self.1.update(|line| line + buffer[..length].iter().filter(|byte| **byte == b'\n').count() as u64);
+        self.1.update(|line| {
+            line + buffer[..length]
+                .iter()
+                .filter(|byte| **byte == b'\n')
+                .count() as u64
+        });
         Ok(length)
     }
 }
 
 /// Gives each record, with its line, to `each`. Returns how the file was read.
-pub(super) fn read(head: &[u8], file: impl Read, each: &mut dyn FnMut(u64, Message) -> Result<()>) -> Result<String> {
-    let (line, wrapped) = (Cell::new(1), WRAPPED.is_match(&String::from_utf8_lossy(head)));
-    let mut parser = serde_json::Deserializer::from_reader(Counted(std::io::BufReader::new(file), &line));
-    let mut reader = Reader { line: &line, each, has_records: None, failure: None };
+pub(super) fn read(
+    head: &[u8],
+    file: impl Read,
+    each: &mut dyn FnMut(u64, Message) -> Result<()>,
+) -> Result<String> {
+    let (line, wrapped) = (
+        Cell::new(1),
+        WRAPPED.is_match(&String::from_utf8_lossy(head)),
+    );
+    let mut parser =
+        serde_json::Deserializer::from_reader(Counted(std::io::BufReader::new(file), &line));
+    let mut reader = Reader {
+        line: &line,
+        each,
+        has_records: None,
+        failure: None,
+    };
     let mut parse = || {
         while let Err(more) = parser.end() {
             match () {
                 _ if more.is_io() => return Err(more),
                 _ if wrapped => (&mut reader).deserialize(&mut parser)?,
-                _ => {
-                    reader.take::<serde_json::Error>(&<Box<RawValue> as de::Deserialize>::deserialize(&mut parser)?)?
-                }
+                _ => reader.take::<serde_json::Error>(
+                    &<Box<RawValue> as de::Deserialize>::deserialize(&mut parser)?,
+                )?,
             }
         }
         Ok(())
@@ -173,7 +246,9 @@ pub(super) fn read(head: &[u8], file: impl Read, each: &mut dyn FnMut(u64, Messa
         let why = error.to_string();
         return Err(reader.failure.unwrap_or_else(|| {
             bad_record(
-                Some(error.line() as u64).filter(|n| *n > 0).unwrap_or(line.get()),
+                Some(error.line() as u64)
+                    .filter(|n| *n > 0)
+                    .unwrap_or(line.get()),
                 why.split(" at line ").next().unwrap_or_default(),
             )
         }));

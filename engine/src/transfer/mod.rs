@@ -16,7 +16,10 @@ use model::{Error, ErrorKind};
 
 /// As UTF-8, whichever byte-order mark it was saved with.
 fn as_utf8(file: impl Read) -> impl Read {
-    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file)
+    encoding_rs_io::DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(file)
 }
 
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
@@ -32,7 +35,11 @@ fn bad_record(line: u64, why: impl std::fmt::Display) -> Error {
 
 /// A key or a column's heading, whatever its case and spacing.
 fn canonical(name: &str) -> String {
-    let name: String = name.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase();
+    let name: String = name
+        .chars()
+        .filter(char::is_ascii_alphanumeric)
+        .collect::<String>()
+        .to_lowercase();
     match &*name {
         "messagebody" => "body",
         "messageid" => "id",

@@ -52,16 +52,28 @@ fn subject(keys: &[std::borrow::Cow<str>]) -> Option<String> {
     let stem = |key: &str| {
         ["id", "number", "no"]
             .iter()
-            .fold(key.to_lowercase(), |key, end| key.trim_end_matches(end).trim_end_matches(['_', '-']).into())
+            .fold(key.to_lowercase(), |key, end| {
+                key.trim_end_matches(end)
+                    .trim_end_matches(['_', '-'])
+                    .into()
+            })
     };
-    keys.iter().rev().map(|key| stem(key)).find(|stem| stem.len() >= 3)
+    keys.iter()
+        .rev()
+        .map(|key| stem(key))
+        .find(|stem| stem.len() >= 3)
 }
 
 impl Clues {
     /// Everything that might identify this message.
     pub fn of(message: &Message) -> Vec<Clue> {
         let decoded = decode(&message.body);
-        let plain = |text: &str, rank| Clue { token: hash(text.trim()), rank, field: 0, after: None };
+        let plain = |text: &str, rank| Clue {
+            token: hash(text.trim()),
+            rank,
+            field: 0,
+            after: None,
+        };
         let mut clues = vec![plain(&message.id, Rank::Id)];
         clues.extend(
             [&message.body, &*decoded.payload]
@@ -82,7 +94,9 @@ impl Clues {
                 return;
             }
             let text = json::text(value);
-            let is_time = text.get(..10).is_some_and(|day| day.parse::<chrono::NaiveDate>().is_ok());
+            let is_time = text
+                .get(..10)
+                .is_some_and(|day| day.parse::<chrono::NaiveDate>().is_ok());
             let Some(token) = tokens(&text)
                 .filter(|token| !is_time && token.contains(|c: char| c.is_ascii_digit()))
                 .max_by_key(|token| token.len())
@@ -91,10 +105,18 @@ impl Clues {
             };
             let is_number = token.parse::<f64>().is_ok();
             let after = subject(keys).filter(|_| is_number).map(Into::into);
-            if if is_number { after.is_some() } else { token.len() >= 6 } {
+            if if is_number {
+                after.is_some()
+            } else {
+                token.len() >= 6
+            } {
                 clues.push(Clue {
                     token: hash(token),
-                    rank: if keys.len() > 1 { Rank::NestedValue } else { Rank::Value },
+                    rank: if keys.len() > 1 {
+                        Rank::NestedValue
+                    } else {
+                        Rank::Value
+                    },
                     field: hash(&keys.join(".")),
                     after,
                 });
@@ -106,8 +128,14 @@ impl Clues {
     /// Keeps the clues that only one message has, from fields whose values hardly ever repeat. A customer's id that
     /// happens to occur once here is still not a message's own.
     pub fn new(all: Vec<(u32, Vec<Clue>)>) -> Self {
-        let (mut holders, mut fields) = (HashMap::<u64, u32>::new(), HashMap::<u64, (u32, u32)>::new());
-        for token in all.iter().flat_map(|(_, clues)| clues.iter().map(|clue| clue.token).unique()) {
+        let (mut holders, mut fields) = (
+            HashMap::<u64, u32>::new(),
+            HashMap::<u64, (u32, u32)>::new(),
+        );
+        for token in all
+            .iter()
+            .flat_map(|(_, clues)| clues.iter().map(|clue| clue.token).unique())
+        {
             *holders.entry(token).or_default() += 1;
         }
         for clue in all.iter().flat_map(|(_, clues)| clues) {
@@ -115,13 +143,23 @@ impl Clues {
             (*unique, *total) = (*unique + u32::from(holders[&clue.token] == 1), *total + 1);
         }
         let (mut owners, mut words) = (HashMap::new(), HashMap::<Box<str>, Arc<str>>::new());
-        for (message, clue) in
-            all.into_iter().flat_map(|(message, clues)| clues.into_iter().map(move |clue| (message, clue)))
+        for (message, clue) in all
+            .into_iter()
+            .flat_map(|(message, clues)| clues.into_iter().map(move |clue| (message, clue)))
         {
             let (unique, total) = fields[&clue.field];
             if holders[&clue.token] == 1 && (clue.field == 0 || unique * 10 >= total * 8) {
-                let after = clue.after.map(|word| words.entry(word).or_insert_with_key(|word| (**word).into()).clone());
-                owners.entry(clue.token).or_insert(Owner { message, rank: clue.rank, after });
+                let after = clue.after.map(|word| {
+                    words
+                        .entry(word)
+                        .or_insert_with_key(|word| (**word).into())
+                        .clone()
+                });
+                owners.entry(clue.token).or_insert(Owner {
+                    message,
+                    rank: clue.rank,
+                    after,
+                });
             }
         }
         Self(owners)
@@ -129,22 +167,28 @@ impl Clues {
 
     /// The messages that a line points at, each with the clue's rank and identity.
     pub fn in_line<'a>(&'a self, line: &'a str) -> impl Iterator<Item = (u32, Rank, u64)> + 'a {
-        let in_braces = line.find('{').zip(line.rfind('}')).and_then(|(open, close)| line.get(open..=close));
+        let in_braces = line
+            .find('{')
+            .zip(line.rfind('}'))
+            .and_then(|(open, close)| line.get(open..=close));
         let quoted = [
             Some(line),
             in_braces,
             line.split_once(": ").map(|(_, rest)| rest),
             line.rsplit_once(": ").map(|(_, rest)| rest),
         ];
-        tokens(line).chain(quoted.into_iter().flatten().map(str::trim)).filter_map(move |text| {
-            let (token, end) = (hash(text), json::span(line, text).start);
-            let owner = self.0.get(&token)?;
-            let lead_in = || line[line.floor_char_boundary(end.saturating_sub(32))..end].to_lowercase();
-            owner.after.as_ref().is_none_or(|word| lead_in().contains(&**word)).then_some((
-                owner.message,
-                owner.rank,
-                token,
-            ))
-        })
+        tokens(line)
+            .chain(quoted.into_iter().flatten().map(str::trim))
+            .filter_map(move |text| {
+                let (token, end) = (hash(text), json::span(line, text).start);
+                let owner = self.0.get(&token)?;
+                let lead_in =
+                    || line[line.floor_char_boundary(end.saturating_sub(32))..end].to_lowercase();
+                owner
+                    .after
+                    .as_ref()
+                    .is_none_or(|word| lead_in().contains(&**word))
+                    .then_some((owner.message, owner.rank, token))
+            })
     }
 }

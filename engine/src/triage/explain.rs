@@ -56,9 +56,9 @@ impl Explanation {
         for row in rows {
             let finding = match &row.stated {
                 Some(cause) => explanation.finding(cause, Evidence::Stated),
-                None => *shapes
-                    .entry(&row.shape)
-                    .or_insert_with(|| explanation.finding(&Arc::new(CauseKey::of_shape(&row.shape)), Evidence::None)),
+                None => *shapes.entry(&row.shape).or_insert_with(|| {
+                    explanation.finding(&Arc::new(CauseKey::of_shape(&row.shape)), Evidence::None)
+                }),
             };
             explanation.findings.push(finding);
         }
@@ -68,9 +68,16 @@ impl Explanation {
     fn finding(&mut self, cause: &Arc<CauseKey>, evidence: Evidence) -> Finding {
         let cause = self.positions.get(&cause.id).copied().unwrap_or_else(|| {
             self.causes.push(cause.clone());
-            *self.positions.entry(cause.id.clone()).or_insert(self.causes.len() as u32 - 1)
+            *self
+                .positions
+                .entry(cause.id.clone())
+                .or_insert(self.causes.len() as u32 - 1)
         });
-        Finding { cause, evidence, bystander: false }
+        Finding {
+            cause,
+            evidence,
+            bystander: false,
+        }
     }
 
     fn offer(
@@ -83,36 +90,68 @@ impl Explanation {
     ) {
         let held = self.findings[at];
         if (evidence, bystander) < (held.evidence, held.bystander) {
-            self.findings[at] = Finding { bystander, ..self.finding(cause, evidence) };
-            self.errors.extend(error.map(|error| (at as u32, error.clone())));
+            self.findings[at] = Finding {
+                bystander,
+                ..self.finding(cause, evidence)
+            };
+            self.errors
+                .extend(error.map(|error| (at as u32, error.clone())));
         }
     }
 }
 
 /// When a message can have been with the consumer of `queue`.
 fn window(row: &Row, queue: &Queue, source: &Source, scanned_at: i64) -> Span {
-    let receives = i64::from(queue.redrive_policy.as_ref().map_or(row.receives, |policy| policy.max_receives).min(100));
-    let per_try = queue.visibility_timeout + source.trigger.as_ref().map_or(0, |trigger| trigger.window);
-    let length = (2 * receives * per_try + source.function.as_ref().map_or(0, |function| function.timeout) + 60) * 1000;
+    let receives = i64::from(
+        queue
+            .redrive_policy
+            .as_ref()
+            .map_or(row.receives, |policy| policy.max_receives)
+            .min(100),
+    );
+    let per_try =
+        queue.visibility_timeout + source.trigger.as_ref().map_or(0, |trigger| trigger.window);
+    let length = (2 * receives * per_try
+        + source
+            .function
+            .as_ref()
+            .map_or(0, |function| function.timeout)
+        + 60)
+        * 1000;
     // A first receive as late as the scan is Nixie's own.
-    let first = row.first_received_at.filter(|at| row.receives > 1 && (scanned_at == 0 || *at < scanned_at));
+    let first = row
+        .first_received_at
+        .filter(|at| row.receives > 1 && (scanned_at == 0 || *at < scanned_at));
     // Dead-lettering resets a FIFO message's time sent, so its tries come before that.
     let (from, to) = match queue.is_fifo() && queue.redrive_policy.is_some() {
-        true => ((row.sent_at - length).min(first.unwrap_or(i64::MAX)), row.sent_at + length),
-        false => (row.sent_at.max(first.unwrap_or(0) - length), row.sent_at.max(first.unwrap_or(0)) + length),
+        true => (
+            (row.sent_at - length).min(first.unwrap_or(i64::MAX)),
+            row.sent_at + length,
+        ),
+        false => (
+            row.sent_at.max(first.unwrap_or(0) - length),
+            row.sent_at.max(first.unwrap_or(0)) + length,
+        ),
     };
     (from - 5000, to)
 }
 
 /// The tries that one clue found, from the clue that is most surely this message's alone.
 fn own_tries(tries: Vec<Try>, row: &Row, (from, to): Span) -> Vec<Try> {
-    let in_time =
-        |one: &Try| one.rank == Rank::Id || (from..to).contains(&one.attempt.invocation.started_at.timestamp_millis());
-    let by_clue = tries.into_iter().filter(in_time).into_group_map_by(|one| one.clue).into_values();
+    let in_time = |one: &Try| {
+        one.rank == Rank::Id
+            || (from..to).contains(&one.attempt.invocation.started_at.timestamp_millis())
+    };
+    let by_clue = tries
+        .into_iter()
+        .filter(in_time)
+        .into_group_map_by(|one| one.clue)
+        .into_values();
     // A value that was also processed cleanly, or more often than the message was received, is shared with another.
     let is_own = |tries: &Vec<Try>| {
         tries[0].rank == Rank::Id
-            || (tries.len() <= row.receives.max(1) as usize && tries.iter().all(|one| one.cause.is_some()))
+            || (tries.len() <= row.receives.max(1) as usize
+                && tries.iter().all(|one| one.cause.is_some()))
     };
     by_clue
         .filter(is_own)
@@ -121,7 +160,12 @@ fn own_tries(tries: Vec<Try>, row: &Row, (from, to): Span) -> Vec<Try> {
 }
 
 /// The commonest failure while the message was being tried, preferring the moment of its first receive.
-fn likely<'a>(failures: &'a [Failure], row: &Row, (from, to): Span, alone_in_batch: bool) -> Option<&'a Failure> {
+fn likely<'a>(
+    failures: &'a [Failure],
+    row: &Row,
+    (from, to): Span,
+    alone_in_batch: bool,
+) -> Option<&'a Failure> {
     let commonest = |from: i64, to: i64| {
         let time = |failure: &Failure| failure.attempt.invocation.started_at.timestamp_millis();
         let during = failures[failures.partition_point(|failure| time(failure) < from)..]
@@ -131,7 +175,10 @@ fn likely<'a>(failures: &'a [Failure], row: &Row, (from, to): Span, alone_in_bat
         let by_cause = during
             .filter(|failure| !(alone_in_batch && failure.claimed))
             .into_group_map_by(|failure| &failure.cause.id);
-        by_cause.into_iter().max_by_key(|(id, failures)| (failures.len(), *id)).map(|(_, failures)| failures[0])
+        by_cause
+            .into_iter()
+            .max_by_key(|(id, failures)| (failures.len(), *id))
+            .map(|(_, failures)| failures[0])
     };
     row.first_received_at
         .filter(|at| (from..to).contains(at))
@@ -139,33 +186,73 @@ fn likely<'a>(failures: &'a [Failure], row: &Row, (from, to): Span, alone_in_bat
         .or_else(|| commonest(from, to))
 }
 
-fn apply(explanation: &mut Explanation, rows: &[Row], windows: &[(usize, Span)], source: &Source, mut joined: Joined) {
-    let alone_in_batch = source.trigger.as_ref().is_some_and(|trigger| trigger.batch_size == 1);
+fn apply(
+    explanation: &mut Explanation,
+    rows: &[Row],
+    windows: &[(usize, Span)],
+    source: &Source,
+    mut joined: Joined,
+) {
+    let alone_in_batch = source
+        .trigger
+        .as_ref()
+        .is_some_and(|trigger| trigger.batch_size == 1);
     for &(at, window) in windows {
-        let mut tries = own_tries(joined.tries.remove(&(at as u32)).unwrap_or_default(), &rows[at], window);
+        let mut tries = own_tries(
+            joined.tries.remove(&(at as u32)).unwrap_or_default(),
+            &rows[at],
+            window,
+        );
         tries.sort_by_key(|one| one.attempt.invocation.started_at);
-        let failed = tries.iter().filter_map(|one| Some((one, one.cause.as_ref()?))).collect_vec();
-        let agreeing = |cause: &Arc<CauseKey>| failed.iter().filter(|(_, other)| other.id == cause.id).count();
-        if let Some((best, cause)) = failed.iter().max_by_key(|(one, cause)| (!one.attempt.bystander, agreeing(cause)))
+        let failed = tries
+            .iter()
+            .filter_map(|one| Some((one, one.cause.as_ref()?)))
+            .collect_vec();
+        let agreeing = |cause: &Arc<CauseKey>| {
+            failed
+                .iter()
+                .filter(|(_, other)| other.id == cause.id)
+                .count()
+        };
+        if let Some((best, cause)) = failed
+            .iter()
+            .max_by_key(|(one, cause)| (!one.attempt.bystander, agreeing(cause)))
         {
             // Lines of concurrent records interleave, so an error that only follows a mention must do so consistently.
-            let sure =
-                best.certain || agreeing(cause) * 2 > tries.len().max(usize::from(source.function.is_none()) * 2);
+            let sure = best.certain
+                || agreeing(cause) * 2
+                    > tries.len().max(usize::from(source.function.is_none()) * 2);
             explanation.offer(
                 at,
                 cause,
-                if sure { Evidence::Logged } else { Evidence::Likely },
+                if sure {
+                    Evidence::Logged
+                } else {
+                    Evidence::Likely
+                },
                 best.attempt.error.as_ref(),
                 best.attempt.bystander,
             );
         } else if let Some(failure) =
             likely(&joined.failures, &rows[at], window, alone_in_batch).filter(|_| tries.is_empty())
         {
-            explanation.offer(at, &failure.cause, Evidence::Likely, failure.attempt.error.as_ref(), false);
-            explanation.attempts.entry(at as u32).or_insert_with(|| vec![failure.attempt.clone()]);
+            explanation.offer(
+                at,
+                &failure.cause,
+                Evidence::Likely,
+                failure.attempt.error.as_ref(),
+                false,
+            );
+            explanation
+                .attempts
+                .entry(at as u32)
+                .or_insert_with(|| vec![failure.attempt.clone()]);
         }
         if !tries.is_empty() {
-            explanation.attempts.insert(at as u32, tries.into_iter().map(|one| one.attempt).collect());
+            explanation.attempts.insert(
+                at as u32,
+                tries.into_iter().map(|one| one.attempt).collect(),
+            );
         }
     }
 }
@@ -173,13 +260,23 @@ fn apply(explanation: &mut Explanation, rows: &[Row], windows: &[(usize, Span)],
 impl View {
     /// Joins the logs in, behind the caller, and waits up to `patience` for it.
     pub async fn explained(mut self, patience: Duration) -> Self {
-        let again = self.explanation.made_at.is_some_and(|at| self.explanation.failed && clock::millis() - at > 15_000);
-        if (self.explanation.made_at.is_none() || again) && !self.reading.explaining.swap(true, Ordering::Relaxed) {
+        let again = self
+            .explanation
+            .made_at
+            .is_some_and(|at| self.explanation.failed && clock::millis() - at > 15_000);
+        if (self.explanation.made_at.is_none() || again)
+            && !self.reading.explaining.swap(true, Ordering::Relaxed)
+        {
             let view = self.clone();
             tokio::spawn(async move {
                 let explanation = Arc::new(view.explain().await);
-                if let Err(error) =
-                    view.engine.meet_causes(&View { explanation: explanation.clone(), ..view.clone() }).await
+                if let Err(error) = view
+                    .engine
+                    .meet_causes(&View {
+                        explanation: explanation.clone(),
+                        ..view.clone()
+                    })
+                    .await
                 {
                     tracing::warn!("{error}");
                 }
@@ -188,7 +285,11 @@ impl View {
             });
         }
         let mut latest = self.reading.explanation.subscribe();
-        let _ = tokio::time::timeout(patience, latest.wait_for(|explanation| explanation.made_at.is_some())).await;
+        let _ = tokio::time::timeout(
+            patience,
+            latest.wait_for(|explanation| explanation.made_at.is_some()),
+        )
+        .await;
         self.explanation = latest.borrow().clone();
         self
     }
@@ -201,18 +302,29 @@ impl View {
             Ok(restored) => restored,
             Err(error) => {
                 let gaps = vec![format!("The logs were not searched. {error}")];
-                return Explanation { gaps, failed: true, made_at: Some(clock::millis()), ..explanation };
+                return Explanation {
+                    gaps,
+                    failed: true,
+                    made_at: Some(clock::millis()),
+                    ..explanation
+                };
             }
         };
         let (restored, unstated): (Vec<_>, Vec<_>) = (0..self.rows().len())
             .filter(|at| self.rows()[*at].stated.is_none())
-            .partition(|at| !restored.is_empty() && restored.contains_key(&hash(&self.rows()[*at].id)));
+            .partition(|at| {
+                !restored.is_empty() && restored.contains_key(&hash(&self.rows()[*at].id))
+            });
         if !restored.is_empty() {
             let count = model::words::messages(restored.len());
-            explanation.gaps.push(format!("Nixie put back {count} under new ids and times, which no log line names."));
+            explanation.gaps.push(format!(
+                "Nixie put back {count} under new ids and times, which no log line names."
+            ));
         }
         if self.reading.place == Place::Archive && !unstated.is_empty() {
-            explanation.gaps.push("Logs are not searched for archived messages.".into());
+            explanation
+                .gaps
+                .push("Logs are not searched for archived messages.".into());
         } else if !unstated.is_empty() {
             let stated_sources = self
                 .rows()
@@ -220,15 +332,27 @@ impl View {
                 .filter_map(|row| row.source.as_deref())
                 .unique()
                 .map(|arn| short_name(arn).to_owned());
-            let queues = stated_sources.chain(account.snapshot().links(name).sources.clone()).unique().collect_vec();
-            let queues = if queues.is_empty() { vec![name.clone()] } else { queues };
+            let queues = stated_sources
+                .chain(account.snapshot().links(name).sources.clone())
+                .unique()
+                .collect_vec();
+            let queues = if queues.is_empty() {
+                vec![name.clone()]
+            } else {
+                queues
+            };
             account.read_consumers(&queues).await;
             let (snapshot, mut clues) = (account.snapshot(), None);
             for queue in queues.iter().filter_map(|name| snapshot.queues.get(name)) {
                 let theirs = unstated
                     .iter()
                     .copied()
-                    .filter(|at| self.rows()[*at].source.as_ref().is_none_or(|arn| **arn == queue.arn))
+                    .filter(|at| {
+                        self.rows()[*at]
+                            .source
+                            .as_ref()
+                            .is_none_or(|arn| **arn == queue.arn)
+                    })
                     .collect_vec();
                 let sources = Source::of_queue(&snapshot, &queue.name);
                 if sources.is_empty() && !theirs.is_empty() {
@@ -238,9 +362,16 @@ impl View {
                     });
                 }
                 for source in sources.into_iter().filter(|_| !theirs.is_empty()) {
-                    if let Err(error) = self.explain_from(&mut explanation, &mut clues, queue, &source, &theirs).await {
-                        explanation.failed |= !matches!(error.kind, ErrorKind::NotFound | ErrorKind::Forbidden);
-                        explanation.gaps.push(format!("The logs of {} could not be read. {error}", source.name()));
+                    if let Err(error) = self
+                        .explain_from(&mut explanation, &mut clues, queue, &source, &theirs)
+                        .await
+                    {
+                        explanation.failed |=
+                            !matches!(error.kind, ErrorKind::NotFound | ErrorKind::Forbidden);
+                        explanation.gaps.push(format!(
+                            "The logs of {} could not be read. {error}",
+                            source.name()
+                        ));
                     }
                     explanation.sources.push(source);
                 }
@@ -262,14 +393,29 @@ impl View {
             let secrets = Masks::repeated(masks.with_remnants(&masks.secrets(&message)), error);
             (!secrets.is_empty()).then(|| (explanation.findings[at].cause, (error, secrets)))
         };
-        let rows = errors.keys().filter(|_| !masks.is_empty()).map(|at| *at as usize).sorted().collect_vec();
-        let Ok(quoted) = self.visit(&rows, quoted) else { return Explanation::without_logs(self.rows()) };
+        let rows = errors
+            .keys()
+            .filter(|_| !masks.is_empty())
+            .map(|at| *at as usize)
+            .sorted()
+            .collect_vec();
+        let Ok(quoted) = self.visit(&rows, quoted) else {
+            return Explanation::without_logs(self.rows());
+        };
         let mut retitled = HashMap::new();
         for (cause, quoted) in quoted.into_iter().into_group_map() {
             let error = quoted[0].0;
-            let secrets = quoted.into_iter().flat_map(|(_, secrets)| secrets).unique().collect_vec();
-            retitled
-                .insert(cause, Arc::new(explanation.causes[cause as usize].reworded(&Masks::without(&secrets, error))));
+            let secrets = quoted
+                .into_iter()
+                .flat_map(|(_, secrets)| secrets)
+                .unique()
+                .collect_vec();
+            retitled.insert(
+                cause,
+                Arc::new(
+                    explanation.causes[cause as usize].reworded(&Masks::without(&secrets, error)),
+                ),
+            );
         }
         for at in 0..explanation.findings.len() {
             if let Some(cause) = retitled.get(&explanation.findings[at].cause) {
@@ -295,25 +441,44 @@ impl View {
         )?;
         let windows = rows
             .iter()
-            .map(|at| (*at, window(&self.rows()[*at], queue, source, self.reading.started_at)))
+            .map(|at| {
+                (
+                    *at,
+                    window(&self.rows()[*at], queue, source, self.reading.started_at),
+                )
+            })
             .collect_vec();
-        let spans =
-            merge(windows.iter().map(|(_, (from, to))| (*from, (*to).min(clock::millis()))).collect(), 30 * 60_000);
+        let spans = merge(
+            windows
+                .iter()
+                .map(|(_, (from, to))| (*from, (*to).min(clock::millis())))
+                .collect(),
+            30 * 60_000,
+        );
         let (account, name) = (&self.cleared.account, source.name());
-        if let Some(at) = self.engine.fetch_logs(account, &source.group, &spans, MOST_CALLS).await? {
+        if let Some(at) = self
+            .engine
+            .fetch_logs(account, &source.group, &spans, MOST_CALLS)
+            .await?
+        {
             let at = model::time(at).format("%Y-%m-%d %H:%M UTC");
             explanation.gaps.push(format!(
                 "The logs of {name} are too large to read in full. Messages tried before {at} may lack evidence."
             ));
         }
-        let (view, known, joining, joined_spans) = (self.clone(), clues.take(), source.clone(), spans.clone());
+        let (view, known, joining, joined_spans) =
+            (self.clone(), clues.take(), source.clone(), spans.clone());
         let (mut working, own_windows) = (explanation.clone(), windows.clone());
         let work = crate::blocking(move || {
             let gather = || {
-                view.visit(&(0..view.rows().len()).collect_vec(), |at, message| Some((at as u32, Clues::of(&message))))
+                view.visit(&(0..view.rows().len()).collect_vec(), |at, message| {
+                    Some((at as u32, Clues::of(&message)))
+                })
             };
             let clues = known.map_or_else(|| gather().map(|all| Arc::new(Clues::new(all))), Ok)?;
-            let joined = view.engine.join_logs(&view.cleared.account, &joining, &joined_spans, &clues)?;
+            let joined =
+                view.engine
+                    .join_logs(&view.cleared.account, &joining, &joined_spans, &clues)?;
             let found = (joined.invocations, joined.tries.len());
             apply(&mut working, view.rows(), &own_windows, &joining, joined);
             Result::<_>::Ok((working, clues, found))
@@ -330,21 +495,32 @@ impl View {
             _ => {}
         }
         // A throttled invocation uses up a receive and logs nothing.
-        let unexplained =
-            windows.into_iter().filter(|(at, _)| explanation.findings[*at].evidence == Evidence::None).collect_vec();
-        if let (Some(first), Some(last), true) =
-            (spans.first(), spans.last(), source.function.is_some() && !unexplained.is_empty())
-        {
+        let unexplained = windows
+            .into_iter()
+            .filter(|(at, _)| explanation.findings[*at].evidence == Evidence::None)
+            .collect_vec();
+        if let (Some(first), Some(last), true) = (
+            spans.first(),
+            spans.last(),
+            source.function.is_some() && !unexplained.is_empty(),
+        ) {
             let throttles = account
                 .aws()
                 .await?
-                .metrics(&[Metric::of_function("Throttles", name)], (first.0, last.1), 300)
+                .metrics(
+                    &[Metric::of_function("Throttles", name)],
+                    (first.0, last.1),
+                    300,
+                )
                 .await
                 .unwrap_or_default()
                 .concat();
             let cause = Arc::new(CauseKey::named("Throttled"));
             for (at, (from, to)) in unexplained {
-                if throttles.iter().any(|(start, count)| *count > 0.0 && (from - 300_000..to).contains(start)) {
+                if throttles
+                    .iter()
+                    .any(|(start, count)| *count > 0.0 && (from - 300_000..to).contains(start))
+                {
                     explanation.offer(at, &cause, Evidence::Likely, None, false);
                 }
             }

@@ -36,7 +36,8 @@ impl Memory {
     pub fn forget_idle(&self) {
         let in_use = |slot: &Slot| {
             slot.try_lock().map_or(true, |held| {
-                held.as_ref().is_some_and(|reading| reading.used_at.lock().elapsed().as_secs() < 900)
+                held.as_ref()
+                    .is_some_and(|reading| reading.used_at.lock().elapsed().as_secs() < 900)
             })
         };
         self.readings.lock().retain(|_, slot| in_use(slot));

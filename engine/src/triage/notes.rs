@@ -22,8 +22,10 @@ pub(crate) struct Remembered {
 
 impl Engine {
     pub(super) async fn meet_causes(&self, view: &View) -> Result<()> {
-        let found =
-            view.present().map(|at| view.explanation.findings[at]).filter(|finding| finding.evidence != Evidence::None);
+        let found = view
+            .present()
+            .map(|at| view.explanation.findings[at])
+            .filter(|finding| finding.evidence != Evidence::None);
         let causes = found
             .map(|finding| finding.cause)
             .unique()
@@ -35,9 +37,10 @@ impl Engine {
         self.store
             .durable
             .write(move |db| {
-                causes
-                    .iter()
-                    .try_for_each(|cause| db.execute(insert, params![key, cause.id, cause.error_type, now]).map(drop))
+                causes.iter().try_for_each(|cause| {
+                    db.execute(insert, params![key, cause.id, cause.error_type, now])
+                        .map(drop)
+                })
             })
             .await
     }
@@ -58,13 +61,25 @@ impl Engine {
         };
         self.store
             .durable
-            .run(move |db| db.prepare_cached(select)?.query_map(params![key, yesterday], read)?.collect())
+            .run(move |db| {
+                db.prepare_cached(select)?
+                    .query_map(params![key, yesterday], read)?
+                    .collect()
+            })
             .await
     }
 
     /// An empty note removes the one that is there.
-    pub async fn set_note(&self, actor: &Actor, queue: &Address, cause: &str, note: Note) -> Result<()> {
-        let cleared = self.clear_at(actor, Role::Operator, queue, model::Place::Custody).await?;
+    pub async fn set_note(
+        &self,
+        actor: &Actor,
+        queue: &Address,
+        cause: &str,
+        note: Note,
+    ) -> Result<()> {
+        let cleared = self
+            .clear_at(actor, Role::Operator, queue, model::Place::Custody)
+            .await?;
         if cause.len() != 8
             || !cause.bytes().all(|b| b.is_ascii_hexdigit())
             || note.text.len() > 4000
@@ -76,19 +91,30 @@ impl Engine {
         let cause = &cause.to_lowercase();
         let mut is_known = self.remembered(&cleared.key).await?.contains_key(cause);
         for place in [Place::Queue, Place::Custody, Place::Archive] {
-            let has = |view: View| view.explanation.causes.iter().any(|known| known.id == *cause);
+            let has = |view: View| {
+                view.explanation
+                    .causes
+                    .iter()
+                    .any(|known| known.id == *cause)
+            };
             is_known = is_known || self.view(&cleared, place).await?.is_some_and(has);
         }
         if !is_known {
             let message = format!("{} has no cause {cause}.", cleared.queue.name);
             return Err(ErrorKind::Invalid.error(message, "`nixie causes QUEUE` lists the ids."));
         }
-        let note =
-            Note { text: self.masked(note.text.trim()), owner: note.owner.trim().into(), author: actor.name.clone() };
+        let note = Note {
+            text: self.masked(note.text.trim()),
+            owner: note.owner.trim().into(),
+            author: actor.name.clone(),
+        };
         let stored = (!note.text.is_empty() || !note.owner.is_empty()).then(|| json(&note));
         let upsert = "INSERT INTO causes (queue_key, id, error_type, first_met_at, note) VALUES (?, ?, '', ?, ?) ON CONFLICT DO UPDATE SET note = excluded.note";
         let (key, id, now) = (cleared.key.clone(), cause.clone(), clock::millis());
-        self.store.durable.run(move |db| db.execute(upsert, params![key, id, now, stored])).await?;
+        self.store
+            .durable
+            .run(move |db| db.execute(upsert, params![key, id, now, stored]))
+            .await?;
         self.audit(
             &actor.name,
             "note",

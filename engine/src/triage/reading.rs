@@ -97,7 +97,10 @@ fn index(db: &Db, masks: &Masks, copies: &[i64], keepers: &[(i64, i64)]) -> Resu
     };
     copies::visit(db, copies, |at, stored| {
         let original = stored.message()?;
-        let (body_hash, lane) = (hash(&original.body), original.group.as_deref().map_or(0, hash) as u64);
+        let (body_hash, lane) = (
+            hash(&original.body),
+            original.group.as_deref().map_or(0, hash) as u64,
+        );
         let message = masks.message(original);
         let decoded = decode(&message.body);
         Ok(Some(Row {
@@ -112,8 +115,9 @@ fn index(db: &Db, masks: &Masks, copies: &[i64], keepers: &[(i64, i64)]) -> Resu
             shape: intern(&shape(&decoded.payload)),
             body_hash,
             lane,
-            stated: stated_fault(&message, &decoded)
-                .map(|(fault, _)| Arc::new(CauseKey::of_fault(fault.kind.as_deref(), &describe(&fault)))),
+            stated: stated_fault(&message, &decoded).map(|(fault, _)| {
+                Arc::new(CauseKey::of_fault(fault.kind.as_deref(), &describe(&fault)))
+            }),
             bare: decoded.envelopes.is_empty(),
             has_attributes: !message.attributes.is_empty() || message.group.is_some(),
         }))
@@ -123,23 +127,38 @@ fn index(db: &Db, masks: &Masks, copies: &[i64], keepers: &[(i64, i64)]) -> Resu
 impl Engine {
     /// None when the queue has not been scanned.
     pub(crate) async fn view(&self, cleared: &Cleared, place: Place) -> Result<Option<View>> {
-        let slot = self.triage.readings.lock().entry((cleared.key.clone(), place)).or_default().clone();
+        let slot = self
+            .triage
+            .readings
+            .lock()
+            .entry((cleared.key.clone(), place))
+            .or_default()
+            .clone();
         let mut slot = slot.lock().await;
         let (revision, busy) = self.revision(&cleared.key).await?;
-        let scan = if place == Place::Queue { self.latest_scan(&cleared.key).await? } else { None };
+        let scan = if place == Place::Queue {
+            self.latest_scan(&cleared.key).await?
+        } else {
+            None
+        };
         if place == Place::Queue && scan.is_none() {
             return Ok(slot.take().and(None));
         }
         let version = scan.as_ref().map_or(revision, |scan| scan.id);
         // While a job runs, the store changes many times a second. A page can trail that by a moment.
-        let is_recent =
-            |reading: &Reading| busy && reading.used_at.lock().elapsed().as_millis() < reading.rows.len() as u128 / 20;
-        let reading = match slot
-            .clone()
-            .filter(|reading| reading.version == version || (place != Place::Queue && is_recent(reading)))
-        {
+        let is_recent = |reading: &Reading| {
+            busy && reading.used_at.lock().elapsed().as_millis() < reading.rows.len() as u128 / 20
+        };
+        let reading = match slot.clone().filter(|reading| {
+            reading.version == version || (place != Place::Queue && is_recent(reading))
+        }) {
             Some(reading) => reading,
-            None => slot.insert(Arc::new(self.make_reading(&cleared.key, place, version, scan).await?)).clone(),
+            None => slot
+                .insert(Arc::new(
+                    self.make_reading(&cleared.key, place, version, scan)
+                        .await?,
+                ))
+                .clone(),
         };
         let known = reading.standing.lock().clone();
         let standing = match known {
@@ -157,15 +176,36 @@ impl Engine {
             }
         };
         let explanation = reading.explanation.borrow().clone();
-        Ok(Some(View { engine: self.clone(), cleared: cleared.clone(), reading, standing, explanation }))
+        Ok(Some(View {
+            engine: self.clone(),
+            cleared: cleared.clone(),
+            reading,
+            standing,
+            explanation,
+        }))
     }
 
     /// The latest scan's index, only if it is in memory already.
     pub(crate) fn peek(&self, cleared: &Cleared) -> Option<View> {
-        let reading =
-            self.triage.readings.lock().get(&(cleared.key.clone(), Place::Queue))?.try_lock().ok()?.clone()?;
-        let (standing, explanation) = (reading.standing.lock().clone()?.1, reading.explanation.borrow().clone());
-        Some(View { engine: self.clone(), cleared: cleared.clone(), reading, standing, explanation })
+        let reading = self
+            .triage
+            .readings
+            .lock()
+            .get(&(cleared.key.clone(), Place::Queue))?
+            .try_lock()
+            .ok()?
+            .clone()?;
+        let (standing, explanation) = (
+            reading.standing.lock().clone()?.1,
+            reading.explanation.borrow().clone(),
+        );
+        Some(View {
+            engine: self.clone(),
+            cleared: cleared.clone(),
+            reading,
+            standing,
+            explanation,
+        })
     }
 
     async fn make_reading(
@@ -179,14 +219,21 @@ impl Engine {
             Some(scan) => {
                 let (first, last) = (scan.id << 32, ((scan.id + 1) << 32) - 1);
                 let end = self.store.cache.run(move |db| {
-                    db.query_row("SELECT max(id) FROM copies WHERE id BETWEEN ? AND ?", [first, last], |row| {
-                        row.get::<_, Option<i64>>(0)
-                    })
+                    db.query_row(
+                        "SELECT max(id) FROM copies WHERE id BETWEEN ? AND ?",
+                        [first, last],
+                        |row| row.get::<_, Option<i64>>(0),
+                    )
                 });
-                (self.store.cache.clone(), (first..end.await?.map_or(first, |end| end + 1)).collect(), Vec::new())
+                (
+                    self.store.cache.clone(),
+                    (first..end.await?.map_or(first, |end| end + 1)).collect(),
+                    Vec::new(),
+                )
             }
             None => {
-                let (copies, keepers): (Vec<i64>, _) = self.kept(key, place).await?.into_iter().unzip();
+                let (copies, keepers): (Vec<i64>, _) =
+                    self.kept(key, place).await?.into_iter().unzip();
                 (self.store.durable.clone(), copies, keepers)
             }
         };
@@ -222,11 +269,23 @@ impl Engine {
         let redriven = self.redriven_ids(key).await?;
         let standing = crate::blocking(move || {
             let flags = |ids: &HashSet<u128>| {
-                reading.rows.iter().map(|row| !ids.is_empty() && ids.contains(&hash(&row.id))).collect::<Vec<_>>()
+                reading
+                    .rows
+                    .iter()
+                    .map(|row| !ids.is_empty() && ids.contains(&hash(&row.id)))
+                    .collect::<Vec<_>>()
             };
-            let (gone, mut duplicate, mut bodies) =
-                (flags(&removed), vec![false; reading.rows.len()], HashSet::with_capacity(reading.rows.len()));
-            for at in reading.by_age.iter().map(|at| *at as usize).filter(|at| !gone[*at]) {
+            let (gone, mut duplicate, mut bodies) = (
+                flags(&removed),
+                vec![false; reading.rows.len()],
+                HashSet::with_capacity(reading.rows.len()),
+            );
+            for at in reading
+                .by_age
+                .iter()
+                .map(|at| *at as usize)
+                .filter(|at| !gone[*at])
+            {
                 duplicate[at] = !bodies.insert(&reading.rows[at].body_hash);
             }
             Standing {
@@ -247,17 +306,24 @@ impl View {
 
     /// Positions of the messages that are still there, oldest first.
     pub fn present(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.reading.by_age.iter().map(|at| *at as usize).filter(|at| !self.standing.gone[*at])
+        self.reading
+            .by_age
+            .iter()
+            .map(|at| *at as usize)
+            .filter(|at| !self.standing.gone[*at])
     }
 
     pub fn find(&self, id: &str) -> Option<usize> {
-        self.present().rev().find(|at| self.rows()[*at].id.eq_ignore_ascii_case(id))
+        self.present()
+            .rev()
+            .find(|at| self.rows()[*at].id.eq_ignore_ascii_case(id))
     }
 
     /// The title of its cause, unless there is no evidence for one.
     pub fn known_cause(&self, at: usize) -> Option<&str> {
         let finding = self.explanation.findings[at];
-        (finding.evidence != model::Evidence::None).then(|| &*self.explanation.causes[finding.cause as usize].title)
+        (finding.evidence != model::Evidence::None)
+            .then(|| &*self.explanation.causes[finding.cause as usize].title)
     }
 
     pub fn facts(&self, at: usize) -> Facts<'_> {
@@ -291,7 +357,9 @@ impl View {
 
     /// Blocks. The true message, with nothing masked.
     pub fn load(&self, at: usize) -> Result<Message> {
-        self.reading.db.with(|db| copies::load(db, self.rows()[at].copy))
+        self.reading
+            .db
+            .with(|db| copies::load(db, self.rows()[at].copy))
     }
 
     /// Blocks. Visits the true messages at these rising positions, on every core.
@@ -318,7 +386,10 @@ impl View {
                 return Ok(visit(at, &Content::new(stored.body()?, None, row.bare)));
             }
             let message = masks.message(stored.message()?);
-            Ok(visit(at, &Content::new(&message.body, Some(&message), row.bare)))
+            Ok(visit(
+                at,
+                &Content::new(&message.body, Some(&message), row.bare),
+            ))
         })
     }
 

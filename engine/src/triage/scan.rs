@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use model::{Actor, Address, Coverage, Error, ErrorKind, Message, Panel, Place, Result, Role, ScanProgress, words};
+use model::{
+    Actor, Address, Coverage, Error, ErrorKind, Message, Panel, Place, Result, Role, ScanProgress,
+    words,
+};
 use rusqlite::{OptionalExtension, params};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
 
@@ -50,22 +53,30 @@ impl Cleared {
             Some(format!(
                 "Reading {name} uses up one of each message's {most} receives, so it can push healthy messages into {dlq}. It also hides them from their consumer meanwhile."
             ))
-        } else if links.triggers.iter().any(model::Trigger::is_enabled) || !links.worker_logs.is_empty() {
-            Some(format!("Reading {name} hides its messages from their consumer until the read ends."))
+        } else if links.triggers.iter().any(model::Trigger::is_enabled)
+            || !links.worker_logs.is_empty()
+        {
+            Some(format!(
+                "Reading {name} hides its messages from their consumer until the read ends."
+            ))
         } else {
             let unknown = links.dlq_basis.is_none()
                 && snapshot
                     .problems
                     .get(&Panel::Triggers)
                     .is_some_and(|e| e.kind != ErrorKind::Refused && e.kind != ErrorKind::NotFound);
-            unknown.then(|| format!("{name} may have a consumer, and reading would hide messages from it."))
+            unknown.then(|| {
+                format!("{name} may have a consumer, and reading would hide messages from it.")
+            })
         }
     }
 
     pub fn confirm_live(&self, confirmed: bool) -> Result<()> {
         self.hazard()
             .filter(|_| !confirmed)
-            .map_or(Ok(()), |hazard| Err(ErrorKind::Question.error(hazard, "Confirm it to go on.")))
+            .map_or(Ok(()), |hazard| {
+                Err(ErrorKind::Question.error(hazard, "Confirm it to go on."))
+            })
     }
 }
 
@@ -73,9 +84,17 @@ impl Engine {
     pub(crate) async fn latest_scan(&self, key: &str) -> Result<Option<Scan>> {
         let select = "SELECT id, started_at, coverage FROM scans WHERE queue_key = ? AND coverage IS NOT NULL AND started_at > ? ORDER BY id DESC LIMIT 1";
         let (key, oldest) = (key.to_owned(), clock::millis() - 86_400_000);
-        let read =
-            |row: &rusqlite::Row| Ok(Scan { id: row.get(0)?, started_at: row.get(1)?, coverage: read_json(row, 2)? });
-        self.store.cache.run(move |db| db.query_row(select, params![key, oldest], read).optional()).await
+        let read = |row: &rusqlite::Row| {
+            Ok(Scan {
+                id: row.get(0)?,
+                started_at: row.get(1)?,
+                coverage: read_json(row, 2)?,
+            })
+        };
+        self.store
+            .cache
+            .run(move |db| db.query_row(select, params![key, oldest], read).optional())
+            .await
     }
 
     /// For when the queue has been emptied by something that gives no result per message.
@@ -83,7 +102,10 @@ impl Engine {
         let key = key.to_owned();
         self.store
             .cache
-            .run(move |db| db.execute("UPDATE scans SET started_at = 0 WHERE queue_key = ?", [key]).map(drop))
+            .run(move |db| {
+                db.execute("UPDATE scans SET started_at = 0 WHERE queue_key = ?", [key])
+                    .map(drop)
+            })
             .await
     }
 
@@ -110,10 +132,16 @@ impl Engine {
         let cleared = self.clear_fresh(actor, Role::Reader, queue).await?;
         let will_do = |view: super::View| {
             let coverage = view.reading.coverage.clone().unwrap_or_default();
-            let unchanged = coverage.complete && view.standing.remaining == cleared.queue.depth.total();
-            freshness == Freshness::AsScanned || (unchanged && clock::seconds_since(coverage.read_at) < 300)
+            let unchanged =
+                coverage.complete && view.standing.remaining == cleared.queue.depth.total();
+            freshness == Freshness::AsScanned
+                || (unchanged && clock::seconds_since(coverage.read_at) < 300)
         };
-        if self.view(&cleared, Place::Queue).await?.is_some_and(will_do) {
+        if self
+            .view(&cleared, Place::Queue)
+            .await?
+            .is_some_and(will_do)
+        {
             return Ok(None);
         }
         cleared.confirm_live(live)?;
@@ -132,11 +160,17 @@ impl Engine {
             .await
             .ok()
             .and_then(|progress| progress.result.clone());
-        ended.unwrap_or_else(|| Err(ErrorKind::Conflict.error("The scan was stopped.", "Scan again.")))
+        ended.unwrap_or_else(|| {
+            Err(ErrorKind::Conflict.error("The scan was stopped.", "Scan again."))
+        })
     }
 
     pub(crate) fn scan_progress(&self, key: &str) -> Option<ScanProgress> {
-        self.triage.scans.lock().get(key).map(|progress| progress.borrow().clone())
+        self.triage
+            .scans
+            .lock()
+            .get(key)
+            .map(|progress| progress.borrow().clone())
     }
 
     pub(crate) fn begin_scan(
@@ -162,7 +196,15 @@ impl Engine {
         let (engine, who) = (self.clone(), who.to_owned());
         self.holders.spawn(async move {
             let audit = async |result: &str| {
-                engine.audit(&who, "scan", (cleared.account.name(), &cleared.queue.name), None, result).await
+                engine
+                    .audit(
+                        &who,
+                        "scan",
+                        (cleared.account.name(), &cleared.queue.name),
+                        None,
+                        result,
+                    )
+                    .await
             };
             // On record before the first receive, so that a scan that is killed is too.
             let result = async {
@@ -170,13 +212,19 @@ impl Engine {
                 engine.run_scan(&cleared, sample, &progress).await
             }
             .await;
-            if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Conflict) {
+            if result
+                .as_ref()
+                .is_err_and(|error| error.kind == ErrorKind::Conflict)
+            {
                 engine.watch.move_tasks.clear();
             }
-            let outcome = result.as_ref().map_or_else(|error| error.message.clone(), ToString::to_string);
+            let outcome = result
+                .as_ref()
+                .map_or_else(|error| error.message.clone(), ToString::to_string);
             let audited = audit(&outcome).await;
-            progress
-                .send_modify(|progress| progress.result = Some(result.and_then(|coverage| audited.map(|()| coverage))));
+            progress.send_modify(|progress| {
+                progress.result = Some(result.and_then(|coverage| audited.map(|()| coverage)))
+            });
         });
         receiver
     }
@@ -189,12 +237,20 @@ impl Engine {
     ) -> Result<Coverage> {
         let stopped = || ErrorKind::Conflict.error("The scan was stopped.", "Scan again.");
         let (asked_at, key) = (clock::now(), &cleared.key);
-        let waiting =
-            async { progress.send_modify(|progress| progress.waiting_for = Some("another scan or job on this queue")) };
-        let lock = self.wait_for_lock(key, waiting, std::future::pending()).await?.ok_or_else(stopped)?;
+        let waiting = async {
+            progress.send_modify(|progress| {
+                progress.waiting_for = Some("another scan or job on this queue")
+            })
+        };
+        let lock = self
+            .wait_for_lock(key, waiting, std::future::pending())
+            .await?
+            .ok_or_else(stopped)?;
         if progress.borrow().waiting_for.is_some()
-            && let Some(scan) =
-                self.latest_scan(key).await?.filter(|scan| scan.coverage.read_at > asked_at && scan.coverage.complete)
+            && let Some(scan) = self
+                .latest_scan(key)
+                .await?
+                .filter(|scan| scan.coverage.read_at > asked_at && scan.coverage.complete)
         {
             return Ok(scan.coverage);
         }
@@ -214,22 +270,36 @@ impl Engine {
                 match swept {
                     // If the writer has failed, its error is the one to report.
                     Some(Swept::Messages(messages)) => {
-                        let bytes = messages.iter().map(Message::size).sum::<usize>().min(MOST_UNWRITTEN) as u32;
-                        if batches.send((messages, room.clone().acquire_many_owned(bytes).await.ok())).await.is_err() {
+                        let bytes = messages
+                            .iter()
+                            .map(Message::size)
+                            .sum::<usize>()
+                            .min(MOST_UNWRITTEN) as u32;
+                        if batches
+                            .send((messages, room.clone().acquire_many_owned(bytes).await.ok()))
+                            .await
+                            .is_err()
+                        {
                             break;
                         }
                     }
-                    Some(Swept::Quiet) => return Ok(sweep.coverage(self.just_removed(key).await?).await),
+                    Some(Swept::Quiet) => {
+                        return Ok(sweep.coverage(self.just_removed(key).await?).await);
+                    }
                     None => {
                         sweep.stop_waiting_if_all_held().await;
                         tick.reset();
                     }
                 }
                 progress.send_modify(|p| {
-                    (p.seen, p.expected, p.waiting_for) = (sweep.seen(), sweep.expected(), sweep.waiting_for())
+                    (p.seen, p.expected, p.waiting_for) =
+                        (sweep.seen(), sweep.expected(), sweep.waiting_for())
                 });
             }
-            let reason = Some(format!("a sample of {} was asked for", words::count(sample.unwrap_or(0))));
+            let reason = Some(format!(
+                "a sample of {} was asked for",
+                words::count(sample.unwrap_or(0))
+            ));
             Ok(Coverage {
                 seen: sweep.seen(),
                 expected: sweep.expected().max(sweep.seen()),
@@ -242,18 +312,28 @@ impl Engine {
         drop(batches);
         // The lock lasts until the scan is on record, so that a process waiting to join it finds it there.
         let (_lock, met) = (sweep.holds.clone(), std::mem::take(&mut sweep.met));
-        let (released, written, reported) = tokio::join!(sweep.finish(), writer, self.report_survivors(key, met));
+        let (released, written, reported) =
+            tokio::join!(sweep.finish(), writer, self.report_survivors(key, met));
         let swept = swept.map_err(|error| match &released {
             Ok(_) => error,
-            Err(stuck) => {
-                Error { remedy: format!("{} What it held could not be released: {stuck}", error.remedy), ..error }
-            }
+            Err(stuck) => Error {
+                remedy: format!(
+                    "{} What it held could not be released: {stuck}",
+                    error.remedy
+                ),
+                ..error
+            },
         });
         let (coverage, scan) = (swept?, crate::joined(written).await?);
         let record = json(&coverage);
         self.store
             .cache
-            .run(move |db| db.execute("UPDATE scans SET coverage = ? WHERE id = ?", params![record, scan]))
+            .run(move |db| {
+                db.execute(
+                    "UPDATE scans SET coverage = ? WHERE id = ?",
+                    params![record, scan],
+                )
+            })
             .await?;
         released.and(reported).map(|()| coverage)
     }
@@ -267,19 +347,21 @@ impl Engine {
         let (cache, now) = (&self.store.cache, clock::millis());
         let scan = cache
             .run(move |db| {
-                db.prepare("INSERT INTO scans (queue_key, started_at) VALUES (?, ?)")?.insert(params![key, now])
+                db.prepare("INSERT INTO scans (queue_key, started_at) VALUES (?, ?)")?
+                    .insert(params![key, now])
             })
             .await?;
         let (mut next, mut batches) = (scan << 32, Vec::new());
         while queued.recv_many(&mut batches, 1024).await > 0 {
             let (messages, _room): (Vec<_>, Vec<_>) = batches.drain(..).unzip();
-            let (first, messages): (i64, Vec<Message>) = (next, messages.into_iter().flatten().collect());
+            let (first, messages): (i64, Vec<Message>) =
+                (next, messages.into_iter().flatten().collect());
             next += messages.len() as i64;
             cache
                 .write(move |db| {
-                    (first..)
-                        .zip(&messages)
-                        .try_for_each(|(id, message)| copies::insert(db, Some(id), message).map(drop))
+                    (first..).zip(&messages).try_for_each(|(id, message)| {
+                        copies::insert(db, Some(id), message).map(drop)
+                    })
                 })
                 .await?;
         }

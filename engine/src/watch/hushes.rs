@@ -14,22 +14,32 @@ pub(super) struct Hushes(HashMap<[String; 3], Hush>);
 
 impl Hushes {
     pub fn get(&self, account: &str, resource: &str, topic: &str) -> Option<Hush> {
-        let hush = (!self.0.is_empty()).then(|| self.0.get(&[account, resource, topic].map(String::from)))??;
-        hush.until.is_none_or(|until| until > clock::now()).then(|| hush.clone())
+        let hush = (!self.0.is_empty())
+            .then(|| self.0.get(&[account, resource, topic].map(String::from)))??;
+        hush.until
+            .is_none_or(|until| until > clock::now())
+            .then(|| hush.clone())
     }
 
     pub fn muting(&self, finding: &Finding) -> Option<Hush> {
-        self.get(&finding.account, &finding.resource, &format!("check:{}", finding.rule))
+        self.get(
+            &finding.account,
+            &finding.resource,
+            &format!("check:{}", finding.rule),
+        )
     }
 }
 
 impl Engine {
     pub(super) async fn hushes(&self) -> Result<Hushes> {
-        let read = |row: &rusqlite::Row| Ok(([row.get(0)?, row.get(1)?, row.get(2)?], read_json(row, 3)?));
+        let read =
+            |row: &rusqlite::Row| Ok(([row.get(0)?, row.get(1)?, row.get(2)?], read_json(row, 3)?));
         self.store
             .durable
             .run(move |db| {
-                db.prepare_cached("SELECT account, resource, topic, hush FROM hushes")?.query_map([], read)?.collect()
+                db.prepare_cached("SELECT account, resource, topic, hush FROM hushes")?
+                    .query_map([], read)?
+                    .collect()
             })
             .await
             .map(Hushes)
@@ -63,43 +73,102 @@ impl Engine {
             .await
     }
 
-    async fn hush(&self, actor: &Actor, address: &Address, topic: &str, hush: Option<Hush>) -> Result<()> {
+    async fn hush(
+        &self,
+        actor: &Actor,
+        address: &Address,
+        topic: &str,
+        hush: Option<Hush>,
+    ) -> Result<()> {
         let account = self.account_for(actor, address).await?;
         self.authorize(
             actor,
             Role::Operator,
             account.name(),
-            if address.name.is_empty() { "*" } else { &address.name },
+            if address.name.is_empty() {
+                "*"
+            } else {
+                &address.name
+            },
         )?;
         if address.name.len() + topic.len() > 600 {
-            return Err(ErrorKind::Invalid.error("No queue, function or rule has a name so long.", "Check the name."));
+            return Err(ErrorKind::Invalid.error(
+                "No queue, function or rule has a name so long.",
+                "Check the name.",
+            ));
         }
-        let result = hush.as_ref().map_or(format!("{topic} lifted"), |hush| format!("{topic} {}", hush.reason));
+        let result = hush.as_ref().map_or(format!("{topic} lifted"), |hush| {
+            format!("{topic} {}", hush.reason)
+        });
         self.store_hush(
             account.name(),
             &address.name,
             topic,
-            hush.map(|hush| Hush { author: actor.name.clone(), ..hush }),
+            hush.map(|hush| Hush {
+                author: actor.name.clone(),
+                ..hush
+            }),
         )
         .await?;
-        self.audit(&actor.name, "hush", (account.name(), &address.name), None, result.trim()).await
+        self.audit(
+            &actor.name,
+            "hush",
+            (account.name(), &address.name),
+            None,
+            result.trim(),
+        )
+        .await
     }
 
     /// Keeps a known DLQ off the top of the overview until it grows.
     pub async fn acknowledge(&self, actor: &Actor, queue: &Address, on: bool) -> Result<()> {
-        let depth = Some(self.clear(actor, Role::Operator, queue).await?.queue.depth.total());
-        self.hush(actor, queue, "dlq", on.then(|| Hush { depth, ..Hush::default() })).await
+        let depth = Some(
+            self.clear(actor, Role::Operator, queue)
+                .await?
+                .queue
+                .depth
+                .total(),
+        );
+        self.hush(
+            actor,
+            queue,
+            "dlq",
+            on.then(|| Hush {
+                depth,
+                ..Hush::default()
+            }),
+        )
+        .await
     }
 
     /// No reason lifts the mute.
-    pub async fn mute(&self, actor: &Actor, resource: &Address, rule: &str, reason: Option<String>) -> Result<()> {
-        if reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
-            return Err(ErrorKind::Invalid
-                .error("Muting a finding needs a reason.", "Say why, for the next person who sees it."));
+    pub async fn mute(
+        &self,
+        actor: &Actor,
+        resource: &Address,
+        rule: &str,
+        reason: Option<String>,
+    ) -> Result<()> {
+        if reason
+            .as_ref()
+            .is_some_and(|reason| reason.trim().is_empty())
+        {
+            return Err(ErrorKind::Invalid.error(
+                "Muting a finding needs a reason.",
+                "Say why, for the next person who sees it.",
+            ));
         }
         let reason = self.checked_reason(reason)?;
-        self.hush(actor, resource, &format!("check:{rule}"), reason.map(|reason| Hush { reason, ..Hush::default() }))
-            .await
+        self.hush(
+            actor,
+            resource,
+            &format!("check:{rule}"),
+            reason.map(|reason| Hush {
+                reason,
+                ..Hush::default()
+            }),
+        )
+        .await
     }
 
     /// Silences expire, after 30 days at the most. No length lifts it.
@@ -114,6 +183,7 @@ impl Engine {
             until: Some(clock::now() + length.min(Duration::from_secs(30 * 86_400))),
             ..Hush::default()
         });
-        self.hush(actor, resource, &format!("alert:{rule}"), hush).await
+        self.hush(actor, resource, &format!("alert:{rule}"), hush)
+            .await
     }
 }

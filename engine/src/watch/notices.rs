@@ -19,8 +19,16 @@ async fn post(webhook: &Url, body: String) -> Result<(), String> {
         .post(webhook.clone())
         .header("content-type", "application/json")
         .body(body);
-    let status = request.send().await.map_err(|error| error.without_url().to_string())?.status();
-    if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
+    let status = request
+        .send()
+        .await
+        .map_err(|error| error.without_url().to_string())?
+        .status();
+    if status.is_success() {
+        Ok(())
+    } else {
+        Err(format!("it answered {status}"))
+    }
 }
 
 impl Engine {
@@ -28,24 +36,41 @@ impl Engine {
     fn notice(&self, alert: &Alert) -> Value {
         let server = &self.config.server;
         let fallback = || {
-            format!("http://{}/", server.listen.map_or("127.0.0.1:7878".into(), |listen| listen.to_string()))
-                .parse()
-                .ok()
+            format!(
+                "http://{}/",
+                server
+                    .listen
+                    .map_or("127.0.0.1:7878".into(), |listen| listen.to_string())
+            )
+            .parse()
+            .ok()
         };
-        let link = server.public_url.clone().or_else(fallback).map(|mut link: Url| {
-            let page =
-                if matches!(alert.rule, AlertRule::ErrorRate | AlertRule::ColdStarts) { "functions" } else { "queues" };
-            if let Ok(mut path) = link.path_segments_mut() {
-                path.pop_if_empty().extend(if alert.resource.is_empty() {
-                    vec!["status"]
+        let link = server
+            .public_url
+            .clone()
+            .or_else(fallback)
+            .map(|mut link: Url| {
+                let page = if matches!(alert.rule, AlertRule::ErrorRate | AlertRule::ColdStarts) {
+                    "functions"
                 } else {
-                    vec![page, &alert.resource]
-                });
-            }
-            link.query_pairs_mut().append_pair("account", &alert.account);
-            link.to_string()
-        });
-        let (state, prefix) = if alert.ended_at.is_some() { ("ended", "Over: ") } else { ("started", "") };
+                    "queues"
+                };
+                if let Ok(mut path) = link.path_segments_mut() {
+                    path.pop_if_empty().extend(if alert.resource.is_empty() {
+                        vec!["status"]
+                    } else {
+                        vec![page, &alert.resource]
+                    });
+                }
+                link.query_pairs_mut()
+                    .append_pair("account", &alert.account);
+                link.to_string()
+            });
+        let (state, prefix) = if alert.ended_at.is_some() {
+            ("ended", "Over: ")
+        } else {
+            ("started", "")
+        };
         let text = format!("[{}] {prefix}{}", alert.account, alert.text)
             .replace('&', "&amp;")
             .replace('<', "&lt;")
@@ -58,19 +83,25 @@ impl Engine {
 
     /// Blocks. Queues the notice in the caller's transaction.
     pub(super) fn post_notice(&self, db: &Connection, alert: &Alert) -> rusqlite::Result<()> {
-        let (insert, body) =
-            ("INSERT INTO notices (webhook, body, due_at) VALUES (?, ?, 0)", self.notice(alert).to_string());
-        self.config
-            .alerts
-            .webhooks
-            .iter()
-            .try_for_each(|webhook| db.execute(insert, params![digest(webhook.as_str()), body]).map(drop))
+        let (insert, body) = (
+            "INSERT INTO notices (webhook, body, due_at) VALUES (?, ?, 0)",
+            self.notice(alert).to_string(),
+        );
+        self.config.alerts.webhooks.iter().try_for_each(|webhook| {
+            db.execute(insert, params![digest(webhook.as_str()), body])
+                .map(drop)
+        })
     }
 
     pub(super) async fn deliver_notices(self) {
         while !self.config.alerts.webhooks.is_empty() {
             for webhook in &self.config.alerts.webhooks {
-                while self.deliver_next(webhook).await.inspect_err(|error| tracing::warn!("{error}")) == Ok(true) {}
+                while self
+                    .deliver_next(webhook)
+                    .await
+                    .inspect_err(|error| tracing::warn!("{error}"))
+                    == Ok(true)
+                {}
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
@@ -83,14 +114,24 @@ impl Engine {
             digest(webhook.as_str()),
         );
         let read = |row: &rusqlite::Row| {
-            Ok((row.get::<_, i64>(0)?, row.get(1)?, row.get::<_, i64>(2)?, row.get::<_, i64>(3)?))
+            Ok((
+                row.get::<_, i64>(0)?,
+                row.get(1)?,
+                row.get::<_, i64>(2)?,
+                row.get::<_, i64>(3)?,
+            ))
         };
         let next = self
             .store
             .durable
-            .run(move |db| rusqlite::OptionalExtension::optional(db.prepare_cached(select)?.query_row([key], read)))
+            .run(move |db| {
+                rusqlite::OptionalExtension::optional(
+                    db.prepare_cached(select)?.query_row([key], read),
+                )
+            })
             .await?;
-        let Some((id, body, tries, _)) = next.filter(|(.., due_at)| *due_at <= clock::millis()) else {
+        let Some((id, body, tries, _)) = next.filter(|(.., due_at)| *due_at <= clock::millis())
+        else {
             return Ok(false);
         };
         let (failure, now) = (post(webhook, body).await.err(), clock::millis());
@@ -103,7 +144,9 @@ impl Engine {
                         params![error, now + (2000 << tries.min(8)).min(300_000), id],
                     )
                     .map(|_| false),
-                None => db.execute("DELETE FROM notices WHERE id = ?", [id]).map(|_| true),
+                None => db
+                    .execute("DELETE FROM notices WHERE id = ?", [id])
+                    .map(|_| true),
             })
             .await
     }
@@ -113,9 +156,11 @@ impl Engine {
         self.store
             .durable
             .run(|db| {
-                db.query_row("SELECT count(*), max(error) FROM notices WHERE error IS NOT NULL", [], |row| {
-                    Ok((row.get(0)?, row.get(1)?))
-                })
+                db.query_row(
+                    "SELECT count(*), max(error) FROM notices WHERE error IS NOT NULL",
+                    [],
+                    |row| Ok((row.get(0)?, row.get(1)?)),
+                )
             })
             .await
     }
@@ -123,16 +168,22 @@ impl Engine {
     pub async fn send_test_notice(&self, actor: &Actor) -> Result<()> {
         self.authorize(actor, Role::Operator, "*", "*")?;
         if self.config.alerts.webhooks.is_empty() {
-            return Err(ErrorKind::Conflict
-                .error("No webhook is configured.", "Add one to alerts.webhooks in the configuration."));
+            return Err(ErrorKind::Conflict.error(
+                "No webhook is configured.",
+                "Add one to alerts.webhooks in the configuration.",
+            ));
         }
         for (number, webhook) in (1..).zip(&self.config.alerts.webhooks) {
-            let body = json!({"text": "This is a test of Nixie's alerts.", "state": "test"}).to_string();
+            let body =
+                json!({"text": "This is a test of Nixie's alerts.", "state": "test"}).to_string();
             post(webhook, body).await.map_err(|why| {
-                ErrorKind::Unreachable
-                    .error(format!("Webhook {number} did not take the test: {why}."), "Check its URL.")
+                ErrorKind::Unreachable.error(
+                    format!("Webhook {number} did not take the test: {why}."),
+                    "Check its URL.",
+                )
             })?;
         }
-        self.audit(&actor.name, "alert_test", ("*", "*"), None, "delivered").await
+        self.audit(&actor.name, "alert_test", ("*", "*"), None, "delivered")
+            .await
     }
 }

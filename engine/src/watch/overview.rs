@@ -4,8 +4,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use itertools::Itertools;
 use model::{
-    Actor, Address, ErrorKind, Evidence, Finding, Function, Hush, Job, Links, MoveTask, Place, Queue, QueueSummary,
-    Result, Role, ScanProgress, Severity, Snapshot, Time, Verdict,
+    Actor, Address, ErrorKind, Evidence, Finding, Function, Hush, Job, Links, MoveTask, Place,
+    Queue, QueueSummary, Result, Role, ScanProgress, Severity, Snapshot, Time, Verdict,
 };
 
 use super::{Health, hushes::Hushes, verdict::verdict};
@@ -33,14 +33,26 @@ impl QueueView {
 
     /// Greater is more urgent. DLQs that grew in the same five minutes go by size, so they do not keep swapping places.
     pub fn urgency(&self) -> impl Ord + use<> {
-        let (total, grew) =
-            (self.queue.depth.total(), self.queue.last_grew_at().map(|at| -crate::clock::seconds_since(at) / 300));
-        ((self.is_dlq() && total > 0).then_some((grew, total)), self.needs_attention(), self.is_dlq())
+        let (total, grew) = (
+            self.queue.depth.total(),
+            self.queue
+                .last_grew_at()
+                .map(|at| -crate::clock::seconds_since(at) / 300),
+        );
+        (
+            (self.is_dlq() && total > 0).then_some((grew, total)),
+            self.needs_attention(),
+            self.is_dlq(),
+        )
     }
 
     pub fn needs_attention(&self) -> bool {
-        let troubled = self.verdict.as_ref().is_some_and(|verdict| verdict.severity < Severity::Info);
-        (self.acknowledged.is_none() && (troubled || (self.is_dlq() && self.queue.depth.total() > 0)))
+        let troubled = self
+            .verdict
+            .as_ref()
+            .is_some_and(|verdict| verdict.severity < Severity::Info);
+        (self.acknowledged.is_none()
+            && (troubled || (self.is_dlq() && self.queue.depth.total() > 0)))
             || self.in_custody > 0
     }
 }
@@ -92,11 +104,20 @@ impl Engine {
             queue: queue.clone(),
             key: account.key(queue),
         });
-        let scanned = cleared.as_ref().filter(|_| total > 0).and_then(|cleared| self.peek(cleared));
-        let oldest =
-            scanned.as_ref().and_then(|view| Some((model::time(view.rows()[view.present().next()?].sent_at), true)));
+        let scanned = cleared
+            .as_ref()
+            .filter(|_| total > 0)
+            .and_then(|cleared| self.peek(cleared));
+        let oldest = scanned.as_ref().and_then(|view| {
+            Some((
+                model::time(view.rows()[view.present().next()?].sent_at),
+                true,
+            ))
+        });
         let expiry = oldest
-            .or(queue.oldest_since.map(|since| (since, links.dlq_basis.is_none())))
+            .or(queue
+                .oldest_since
+                .map(|since| (since, links.dlq_basis.is_none())))
             .map(|(sent, exact)| (sent + chrono::Duration::seconds(queue.retention), exact));
         let mostly = scanned.and_then(|view| {
             let mut counts = vec![0; view.explanation.causes.len()];
@@ -104,11 +125,17 @@ impl Engine {
                 .map(|at| view.explanation.findings[at])
                 .filter(|finding| finding.evidence != Evidence::None)
                 .for_each(|finding| counts[finding.cause as usize] += 1);
-            let top = counts.iter().position_max().filter(|top| counts[*top] > 0)?;
+            let top = counts
+                .iter()
+                .position_max()
+                .filter(|top| counts[*top] > 0)?;
             Some((view.explanation.causes[top].error_type.clone(), counts[top]))
         });
         let throttled = |trigger: &model::Trigger| {
-            self.watch.health(account.name()).get(trigger.function()).is_some_and(|health| health.throttles > 0.0)
+            self.watch
+                .health(account.name())
+                .get(trigger.function())
+                .is_some_and(|health| health.throttles > 0.0)
                 || snapshot
                     .function(&trigger.function_arn)
                     .is_some_and(|function| function.reserved_concurrency == Some(Some(0)))
@@ -124,7 +151,9 @@ impl Engine {
                 .as_ref()
                 .and_then(|cleared| self.scan_progress(&cleared.key))
                 .is_some_and(|scan| scan.result.is_none()),
-            in_custody: cleared.and_then(|cleared| custody.get(&cleared.key).copied()).unwrap_or(0),
+            in_custody: cleared
+                .and_then(|cleared| custody.get(&cleared.key).copied())
+                .unwrap_or(0),
             acknowledged: hushes
                 .get(account.name(), &queue.name, "dlq")
                 .filter(|hush| total > 0 && Some(total) <= hush.depth),
@@ -140,13 +169,23 @@ impl Engine {
         let (hushes, custody) = (self.hushes().await?, self.custody_counts().await?);
         let mut views = Vec::new();
         for account in self.accounts_of(actor).collect_vec() {
-            let mut unlisted = if custody.is_empty() { Vec::new() } else { self.unlisted_queues(account).await? };
+            let mut unlisted = if custody.is_empty() {
+                Vec::new()
+            } else {
+                self.unlisted_queues(account).await?
+            };
             let snapshot = account.snapshot();
             unlisted.retain(|queue| custody.contains_key(&account.key(queue)));
-            let all = snapshot.queues.values().filter(|queue| account.includes(queue)).chain(&unlisted);
-            let visible = all.filter(|queue| self.may(actor, Role::Viewer, account.name(), &queue.name));
-            let mut queues =
-                visible.map(|queue| self.queue_view(account, &snapshot, queue, &hushes, &custody)).collect_vec();
+            let all = snapshot
+                .queues
+                .values()
+                .filter(|queue| account.includes(queue))
+                .chain(&unlisted);
+            let visible =
+                all.filter(|queue| self.may(actor, Role::Viewer, account.name(), &queue.name));
+            let mut queues = visible
+                .map(|queue| self.queue_view(account, &snapshot, queue, &hushes, &custody))
+                .collect_vec();
             queues.sort_by_cached_key(|view| std::cmp::Reverse(view.urgency()));
             views.push(AccountView { snapshot, queues });
         }
@@ -155,11 +194,15 @@ impl Engine {
 
     /// Each account's snapshot, for saying where a page's facts come from and how old they are.
     pub fn snapshots(&self, actor: &Actor) -> Vec<Arc<Snapshot>> {
-        self.accounts_of(actor).map(|account| account.snapshot()).collect()
+        self.accounts_of(actor)
+            .map(|account| account.snapshot())
+            .collect()
     }
 
     pub fn account_label(&self, name: &str) -> model::AccountLabel {
-        self.account_named(name).map(|account| account.snapshot().account.clone()).unwrap_or_default()
+        self.account_named(name)
+            .map(|account| account.snapshot().account.clone())
+            .unwrap_or_default()
     }
 
     /// Tells the poller that these queues, and so the list too, are on someone's screen.
@@ -170,11 +213,18 @@ impl Engine {
     }
 
     /// For a command, which has no poller. Gives the accounts that could not be read, and why.
-    pub async fn read_accounts(&self, actor: &Actor, with_wiring: bool) -> Vec<(String, model::Error)> {
+    pub async fn read_accounts(
+        &self,
+        actor: &Actor,
+        with_wiring: bool,
+    ) -> Vec<(String, model::Error)> {
         let read = |account: &Arc<Account>| {
             let account = account.clone();
             async move {
-                account.read_all().await.map_err(|error| (account.name().into(), error))?;
+                account
+                    .read_all()
+                    .await
+                    .map_err(|error| (account.name().into(), error))?;
                 if with_wiring {
                     tokio::join!(account.read_wiring(), account.read_tags(account.urls()));
                 }
@@ -182,7 +232,11 @@ impl Engine {
             }
         };
         let reads = self.accounts_of(actor).map(read).collect_vec();
-        futures::future::join_all(reads).await.into_iter().filter_map(Result::err).collect()
+        futures::future::join_all(reads)
+            .await
+            .into_iter()
+            .filter_map(Result::err)
+            .collect()
     }
 
     pub async fn queues(&self, actor: &Actor) -> Result<Vec<QueueSummary>> {
@@ -215,19 +269,36 @@ impl Engine {
             .overview(actor)
             .await?
             .into_iter()
-            .flat_map(|account| account.queues.into_iter().map(move |view| summary(&account.snapshot, view)))
+            .flat_map(|account| {
+                account
+                    .queues
+                    .into_iter()
+                    .map(move |view| summary(&account.snapshot, view))
+            })
             .collect())
     }
 
     pub async fn queue_page(&self, actor: &Actor, address: &Address) -> Result<QueuePage> {
-        let cleared = self.clear_at(actor, Role::Viewer, address, Place::Custody).await?;
+        let cleared = self
+            .clear_at(actor, Role::Viewer, address, Place::Custody)
+            .await?;
         let account = cleared.account.clone();
         let (snapshot, queue, hushes) = (account.snapshot(), &cleared.queue, self.hushes().await?);
         account.mark_viewed(["", &queue.name]);
         let scanned = self.may(actor, Role::Reader, account.name(), &queue.name)
             && self.view(&cleared, Place::Queue).await?.is_some();
-        let view = self.queue_view(&account, &snapshot, queue, &hushes, &self.custody_counts().await?);
-        let move_tasks = if view.links.sources.is_empty() { Vec::new() } else { self.known_move_tasks(&cleared).await };
+        let view = self.queue_view(
+            &account,
+            &snapshot,
+            queue,
+            &hushes,
+            &self.custody_counts().await?,
+        );
+        let move_tasks = if view.links.sources.is_empty() {
+            Vec::new()
+        } else {
+            self.known_move_tasks(&cleared).await
+        };
         // A scan that was refused for a move task is no news once the task is over.
         let is_outdated = |scan: &ScanProgress| {
             matches!(&scan.result, Some(Err(error)) if error.kind == ErrorKind::Conflict)
@@ -236,7 +307,9 @@ impl Engine {
         Ok(QueuePage {
             hazard: cleared.hazard(),
             outage: account.outage(),
-            scan: self.scan_progress(&cleared.key).filter(|scan| !is_outdated(scan)),
+            scan: self
+                .scan_progress(&cleared.key)
+                .filter(|scan| !is_outdated(scan)),
             jobs: self.jobs_where(actor, Some(&cleared.key), 0, 20).await?,
             move_tasks,
             findings: super::checks::around_queue(&snapshot, queue)
@@ -257,15 +330,27 @@ impl Engine {
     pub fn consumers(&self, actor: &Actor) -> Vec<ConsumerView> {
         let of_account = |account: &Arc<Account>| {
             let (snapshot, health) = (account.snapshot(), self.watch.health(account.name()));
-            let mut found = std::collections::BTreeMap::<String, (Option<Function>, Vec<String>)>::new();
-            for name in snapshot.queues.keys().filter(|name| self.may(actor, Role::Viewer, account.name(), name)) {
+            let mut found =
+                std::collections::BTreeMap::<String, (Option<Function>, Vec<String>)>::new();
+            for name in snapshot
+                .queues
+                .keys()
+                .filter(|name| self.may(actor, Role::Viewer, account.name(), name))
+            {
                 for source in Source::of_queue(&snapshot, name) {
-                    found.entry(source.name().into()).or_insert((source.function, Vec::new())).1.push(name.clone());
+                    found
+                        .entry(source.name().into())
+                        .or_insert((source.function, Vec::new()))
+                        .1
+                        .push(name.clone());
                 }
             }
             let is_wired = |function: &&Function| {
                 !function.failure_targets.is_empty()
-                    || snapshot.subscriptions.iter().any(|s| model::function_name(&s.endpoint) == function.name)
+                    || snapshot
+                        .subscriptions
+                        .iter()
+                        .any(|s| model::function_name(&s.endpoint) == function.name)
             };
             for function in snapshot
                 .functions
@@ -273,7 +358,9 @@ impl Engine {
                 .filter(is_wired)
                 .filter(|_| self.may(actor, Role::Viewer, account.name(), "*"))
             {
-                found.entry(function.name.clone()).or_insert((Some(function.clone()), Vec::new()));
+                found
+                    .entry(function.name.clone())
+                    .or_insert((Some(function.clone()), Vec::new()));
             }
             let view = |(name, (function, queues)): (String, _)| ConsumerView {
                 account: account.name().into(),
@@ -289,8 +376,10 @@ impl Engine {
 
     pub async fn consumer(&self, actor: &Actor, address: &Address) -> Result<ConsumerView> {
         let (account, source) = self.clear_consumer(actor, Role::Viewer, address).await?;
-        let known =
-            self.consumers(actor).into_iter().find(|view| view.account == account.name() && view.name == source.name());
+        let known = self
+            .consumers(actor)
+            .into_iter()
+            .find(|view| view.account == account.name() && view.name == source.name());
         Ok(known.unwrap_or(ConsumerView {
             account: account.name().into(),
             name: source.name().into(),

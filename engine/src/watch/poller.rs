@@ -54,7 +54,10 @@ impl Engine {
 
     async fn keep_logging_audit_trail(self) {
         loop {
-            let logged = self.log_audit_trail().await.inspect_err(|error| tracing::warn!("{error}"));
+            let logged = self
+                .log_audit_trail()
+                .await
+                .inspect_err(|error| tracing::warn!("{error}"));
             tokio::time::sleep(Duration::from_secs(if logged.is_ok() { 1 } else { 60 })).await;
         }
     }
@@ -84,19 +87,32 @@ impl Engine {
                     queue.depth.total() == 0,
                     account.is_viewed(&queue.name),
                 );
-                let every = if queue.problem.as_ref().is_some_and(|error| error.kind != model::ErrorKind::Denied) {
+                let every = if queue
+                    .problem
+                    .as_ref()
+                    .is_some_and(|error| error.kind != model::ErrorKind::Denied)
+                {
                     every.min(10)
                 } else {
                     every
                 };
-                tried.get(&queue.name).is_none_or(|at| clock::seconds_since(*at) >= every)
+                tried
+                    .get(&queue.name)
+                    .is_none_or(|at| clock::seconds_since(*at) >= every)
                     && !snapshot.problems.contains_key(&Panel::Queues)
             };
-            let due = snapshot.queues.values().filter(is_due).cloned().collect_vec();
+            let due = snapshot
+                .queues
+                .values()
+                .filter(is_due)
+                .cloned()
+                .collect_vec();
             if !due.is_empty() {
                 let is_first = tried.is_empty();
                 tried.extend(due.iter().map(|queue| (queue.name.clone(), clock::now())));
-                account.read(due.iter().map(|queue| queue.url.clone()).collect()).await;
+                account
+                    .read(due.iter().map(|queue| queue.url.clone()).collect())
+                    .await;
                 if is_first {
                     warn(self.recall_samples(&account).await);
                 }
@@ -107,13 +123,20 @@ impl Engine {
     }
 
     async fn poll_surroundings(self, account: Arc<Account>) {
-        let [mut wiring, mut triggers, mut all_tags, mut metrics, mut dlq_ages] = Default::default();
+        let [
+            mut wiring,
+            mut triggers,
+            mut all_tags,
+            mut metrics,
+            mut dlq_ages,
+        ] = Default::default();
         let mut tagged = std::collections::HashSet::new();
         loop {
             let (snapshot, watched) = (account.snapshot(), account.is_viewed(""));
             if snapshot.listed_at.is_some() && !snapshot.problems.contains_key(&Panel::Queues) {
                 let passing = snapshot.problems.iter().any(|(panel, error)| {
-                    *panel != Panel::Metrics && (error.kind.passes() || error.kind == model::ErrorKind::Credentials)
+                    *panel != Panel::Metrics
+                        && (error.kind.passes() || error.kind == model::ErrorKind::Credentials)
                 });
                 if Timer::is_due(
                     &mut wiring,
@@ -130,20 +153,35 @@ impl Engine {
                     account.read_triggers(10).await;
                 }
                 // Counts come first.
-                if account.snapshot().queues.values().all(|queue| queue.read_at.is_some() || queue.problem.is_some()) {
+                if account
+                    .snapshot()
+                    .queues
+                    .values()
+                    .all(|queue| queue.read_at.is_some() || queue.problem.is_some())
+                {
                     if Timer::is_due(&mut metrics, if watched { 120 } else { 300 }) {
-                        self.read_metrics(&account, Timer::is_due(&mut dlq_ages, 3600)).await;
+                        self.read_metrics(&account, Timer::is_due(&mut dlq_ages, 3600))
+                            .await;
                     }
                     if Timer::is_due(&mut all_tags, 3600) {
                         tagged.clear();
                     }
-                    let untagged = account.urls().into_iter().filter(|url| tagged.insert(url.clone())).collect_vec();
+                    let untagged = account
+                        .urls()
+                        .into_iter()
+                        .filter(|url| tagged.insert(url.clone()))
+                        .collect_vec();
                     if !untagged.is_empty() {
                         account.read_tags(untagged).await;
                     }
                 }
             }
-            tokio::time::sleep(Duration::from_millis(if snapshot.wired_at.is_none() { 100 } else { 1000 })).await;
+            tokio::time::sleep(Duration::from_millis(if snapshot.wired_at.is_none() {
+                100
+            } else {
+                1000
+            }))
+            .await;
         }
     }
 
@@ -158,37 +196,71 @@ impl Engine {
             .sorted_by_key(|queue| std::cmp::Reverse(queue.depth.total()))
             .take(MOST_METERED)
             .collect_vec();
-        let growing = |queue: &Queue| queue.last_grew_at().is_some_and(|at| clock::seconds_since(at) < 900);
+        let growing = |queue: &Queue| {
+            queue
+                .last_grew_at()
+                .is_some_and(|at| clock::seconds_since(at) < 900)
+        };
         let feeding = busy.iter().flat_map(|queue| {
             if is_dlq(queue) {
-                snapshot.links(&queue.name).sources.iter().filter(|_| growing(queue)).cloned().collect()
+                snapshot
+                    .links(&queue.name)
+                    .sources
+                    .iter()
+                    .filter(|_| growing(queue))
+                    .cloned()
+                    .collect()
             } else {
                 vec![queue.name.clone()]
             }
         });
         let functions = feeding
             .flat_map(|name| {
-                snapshot.links(&name).triggers.iter().map(|trigger| trigger.function().to_owned()).collect_vec()
+                snapshot
+                    .links(&name)
+                    .triggers
+                    .iter()
+                    .map(|trigger| trigger.function().to_owned())
+                    .collect_vec()
             })
             .unique()
             .take(MOST_METERED)
             .collect_vec();
         let aged = busy
             .iter()
-            .filter(|queue| with_dlqs || !is_dlq(queue) || (queue.oldest_since.is_none() && growing(queue)))
+            .filter(|queue| {
+                with_dlqs || !is_dlq(queue) || (queue.oldest_since.is_none() && growing(queue))
+            })
             .collect_vec();
-        let blank = busy.iter().filter(|queue| with_dlqs && queue.recent.len() < 10).collect_vec();
-        let metrics = (aged.iter().map(|queue| Metric::of_queue("ApproximateAgeOfOldestMessage", &queue.name)))
-            .chain(blank.iter().map(|queue| Metric::of_queue("ApproximateNumberOfMessagesVisible", &queue.name)))
-            .chain(functions.iter().flat_map(|name| {
-                ["Invocations", "Errors", "Throttles"].map(|metric| Metric::of_function(metric, name))
-            }));
-        let answer =
-            async { account.aws().await?.metrics(&metrics.collect_vec(), (now - 3_600_000, now), 60).await }.await;
+        let blank = busy
+            .iter()
+            .filter(|queue| with_dlqs && queue.recent.len() < 10)
+            .collect_vec();
+        let metrics = (aged
+            .iter()
+            .map(|queue| Metric::of_queue("ApproximateAgeOfOldestMessage", &queue.name)))
+        .chain(
+            blank
+                .iter()
+                .map(|queue| Metric::of_queue("ApproximateNumberOfMessagesVisible", &queue.name)),
+        )
+        .chain(functions.iter().flat_map(|name| {
+            ["Invocations", "Errors", "Throttles"].map(|metric| Metric::of_function(metric, name))
+        }));
+        let answer = async {
+            account
+                .aws()
+                .await?
+                .metrics(&metrics.collect_vec(), (now - 3_600_000, now), 60)
+                .await
+        }
+        .await;
         let mut series = answer.clone().unwrap_or_default().into_iter();
         account.update(|snapshot| {
             snapshot.problems.remove(&Panel::Metrics);
-            snapshot.problems.extend(answer.err().map(|error| (Panel::Metrics, error)));
+            snapshot
+                .problems
+                .extend(answer.err().map(|error| (Panel::Metrics, error)));
             for (queue, ages) in aged.iter().zip(series.by_ref()) {
                 let oldest = ages
                     .last()
@@ -202,7 +274,10 @@ impl Engine {
             }
             for (queue, points) in blank.iter().zip(series.by_ref()) {
                 if let Some(queue) = snapshot.queues.get_mut(&queue.name).map(Arc::make_mut) {
-                    let first = queue.recent.first().map_or(now, |(at, _)| at.timestamp_millis());
+                    let first = queue
+                        .recent
+                        .first()
+                        .map_or(now, |(at, _)| at.timestamp_millis());
                     queue.recent.splice(
                         ..0,
                         points
@@ -213,13 +288,29 @@ impl Engine {
                 }
             }
         });
-        let sums = series
-            .map(|points| points.iter().filter(|(at, _)| now - at < 900_000).map(|(_, value)| value).sum::<f64>());
-        let health = functions
-            .into_iter()
-            .zip(sums.tuples())
-            .map(|(name, (invocations, errors, throttles))| (name, Health { invocations, errors, throttles }));
-        self.watch.health.lock().insert(account.name().into(), Arc::new(health.collect()));
+        let sums = series.map(|points| {
+            points
+                .iter()
+                .filter(|(at, _)| now - at < 900_000)
+                .map(|(_, value)| value)
+                .sum::<f64>()
+        });
+        let health = functions.into_iter().zip(sums.tuples()).map(
+            |(name, (invocations, errors, throttles))| {
+                (
+                    name,
+                    Health {
+                        invocations,
+                        errors,
+                        throttles,
+                    },
+                )
+            },
+        );
+        self.watch
+            .health
+            .lock()
+            .insert(account.name().into(), Arc::new(health.collect()));
     }
 
     async fn look_after(self) {
@@ -229,7 +320,10 @@ impl Engine {
             tokio::time::sleep(Duration::from_secs(1)).await;
             for job in self.unfollowed().await.unwrap_or_default() {
                 let engine = self.clone();
-                if following.get(&job).is_none_or(|at| clock::seconds_since(*at) >= 5) {
+                if following
+                    .get(&job)
+                    .is_none_or(|at| clock::seconds_since(*at) >= 5)
+                {
                     following.insert(job, clock::now());
                     // A failure here is one that the account's own status already shows.
                     self.keep(async move { drop(engine.follow(&Actor::nixie(), job).await) });
@@ -242,7 +336,10 @@ impl Engine {
                 warn(self.tidy_if_due().await);
             }
             if self.config.queue.iter().any(|rule| rule.auto_scan)
-                && self.accounts.iter().any(|a| a.snapshot().wired_at.is_some())
+                && self
+                    .accounts
+                    .iter()
+                    .any(|a| a.snapshot().wired_at.is_some())
                 && scanning.is_due(300)
             {
                 self.keep(self.clone().scan_opted_in());
@@ -255,10 +352,19 @@ impl Engine {
         for account in &self.accounts {
             let snapshot = account.snapshot();
             for queue in snapshot.queues.values().filter(|queue| {
-                queue.depth.total() > 0 && self.config.rules(account.name(), &queue.name).any(|rule| rule.auto_scan)
+                queue.depth.total() > 0
+                    && self
+                        .config
+                        .rules(account.name(), &queue.name)
+                        .any(|rule| rule.auto_scan)
             }) {
-                let (actor, address) =
-                    (Actor::nixie(), model::Address { account: Some(account.name().into()), name: queue.name.clone() });
+                let (actor, address) = (
+                    Actor::nixie(),
+                    model::Address {
+                        account: Some(account.name().into()),
+                        name: queue.name.clone(),
+                    },
+                );
                 let scan = async {
                     let known = self
                         .scanned_view(&actor, &address, Place::Queue)
@@ -269,7 +375,11 @@ impl Engine {
                         self.scan_if_needed(
                             &actor,
                             &address,
-                            if known { Freshness::AsScanned } else { Freshness::Current },
+                            if known {
+                                Freshness::AsScanned
+                            } else {
+                                Freshness::Current
+                            },
                             false,
                         )
                         .await?,

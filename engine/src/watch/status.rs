@@ -41,7 +41,8 @@ fn status(account: &Arc<Account>) -> Status {
     };
     let monthly = snapshot.queues.values().map(|queue| {
         let (links, is_empty) = (snapshot.links(&queue.name), queue.depth.total() == 0);
-        let calls = MONTH / interval(links.dlq_basis.is_some(), is_empty, false) as f64 + MONTH / 3600.0;
+        let calls =
+            MONTH / interval(links.dlq_basis.is_some(), is_empty, false) as f64 + MONTH / 3600.0;
         let metrics = if is_empty {
             0.0
         } else if links.dlq_basis.is_some() {
@@ -55,7 +56,10 @@ fn status(account: &Arc<Account>) -> Status {
         account: snapshot.account.clone(),
         problem: snapshot.problems.get(&Panel::Queues).cloned(),
         since: account.opened_at,
-        spent: meter.iter().map(|(action, usage)| usage.units as f64 * price(action)).sum(),
+        spent: meter
+            .iter()
+            .map(|(action, usage)| usage.units as f64 * price(action))
+            .sum(),
         monthly: monthly.sum::<f64>() + MONTH / 45.0 * SQS_CALL,
         permissions: permissions(|action| meter.get(action).cloned().unwrap_or_default()),
     }
@@ -72,16 +76,25 @@ impl Engine {
         let try_rest = |account: &Arc<Account>| {
             let account = account.clone();
             async move {
-                let (Ok(aws), snapshot, now) = (account.aws().await, account.snapshot(), clock::millis()) else {
-                    return;
-                };
-                let Some(queue) =
-                    snapshot.queues.values().max_by_key(|queue| snapshot.links(&queue.name).sources.len())
+                let (Ok(aws), snapshot, now) =
+                    (account.aws().await, account.snapshot(), clock::millis())
                 else {
                     return;
                 };
-                let (metric, span) =
-                    ([Metric::of_queue("ApproximateNumberOfMessagesVisible", &queue.name)], (now - 60_000, now));
+                let Some(queue) = snapshot
+                    .queues
+                    .values()
+                    .max_by_key(|queue| snapshot.links(&queue.name).sources.len())
+                else {
+                    return;
+                };
+                let (metric, span) = (
+                    [Metric::of_queue(
+                        "ApproximateNumberOfMessagesVisible",
+                        &queue.name,
+                    )],
+                    (now - 60_000, now),
+                );
                 let _ = tokio::join!(
                     aws.queue_url(&queue.name),
                     aws.dead_letter_sources(&queue.url),
@@ -90,7 +103,10 @@ impl Engine {
                     aws.metrics(&metric, span, 60)
                 );
                 if let Some(function) = snapshot.functions.values().next() {
-                    let _ = tokio::join!(aws.function(&function.name), aws.log_page(&function.log_group, span, None));
+                    let _ = tokio::join!(
+                        aws.function(&function.name),
+                        aws.log_page(&function.log_group, span, None)
+                    );
                 }
             }
         };

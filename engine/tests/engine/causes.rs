@@ -32,11 +32,22 @@ async fn score(rig: &Rig, plan: &Plan, total: &mut Score) {
     for line in rig.list(incident::DLQ, Place::Queue, "").await.lines {
         found.push((
             truth[&line.id],
-            rig.engine.message(&operator(), &incident::DLQ.into(), Place::Queue, &line.id, PATIENT).await.unwrap(),
+            rig.engine
+                .message(
+                    &operator(),
+                    &incident::DLQ.into(),
+                    Place::Queue,
+                    &line.id,
+                    PATIENT,
+                )
+                .await
+                .unwrap(),
         ));
     }
-    let logged: Vec<_> =
-        found.iter().filter(|(_, detail)| detail.evidence == Evidence::Logged && !detail.bystander).collect();
+    let logged: Vec<_> = found
+        .iter()
+        .filter(|(_, detail)| detail.evidence == Evidence::Logged && !detail.bystander)
+        .collect();
     // A cause stands for the true cause that most of its messages have.
     let meaning = |cause: &Option<String>| {
         let mut counts = HashMap::<_, usize>::new();
@@ -44,26 +55,46 @@ async fn score(rig: &Rig, plan: &Plan, total: &mut Score) {
             .iter()
             .filter(|(_, detail)| detail.cause == *cause)
             .for_each(|(truth, _)| *counts.entry(*truth).or_default() += 1);
-        counts.into_iter().max_by_key(|(truth, count)| (*count, *truth)).and_then(|(truth, _)| truth)
+        counts
+            .into_iter()
+            .max_by_key(|(truth, count)| (*count, *truth))
+            .and_then(|(truth, _)| truth)
     };
     let mut splits = HashMap::<_, HashSet<_>>::new();
     for (truth, detail) in &logged {
         splits.entry(truth).or_default().insert(&detail.cause);
         total.right += usize::from(truth.is_some() && meaning(&detail.cause) == *truth);
-        total.misattributed += usize::from(
-            truth.is_none_or(|truth| !detail.error.as_ref().unwrap().contains(incident::sign(truth, plan.held_out))),
-        );
+        total.misattributed += usize::from(truth.is_none_or(|truth| {
+            !detail
+                .error
+                .as_ref()
+                .unwrap()
+                .contains(incident::sign(truth, plan.held_out))
+        }));
     }
-    let guesses = found.iter().filter(|(truth, detail)| truth.is_some() && detail.evidence == Evidence::Likely);
+    let guesses = found
+        .iter()
+        .filter(|(truth, detail)| truth.is_some() && detail.evidence == Evidence::Likely);
     for (truth, detail) in guesses {
         total.guessed += 1;
-        total.guessed_right +=
-            usize::from(detail.error.as_ref().unwrap().contains(incident::sign(truth.unwrap(), plan.held_out)));
+        total.guessed_right += usize::from(
+            detail
+                .error
+                .as_ref()
+                .unwrap()
+                .contains(incident::sign(truth.unwrap(), plan.held_out)),
+        );
     }
-    total.traceable +=
-        if plan.logs == Logs::Nothing { 0 } else { found.iter().filter(|(truth, _)| truth.is_some()).count() };
+    total.traceable += if plan.logs == Logs::Nothing {
+        0
+    } else {
+        found.iter().filter(|(truth, _)| truth.is_some()).count()
+    };
     (total.incidents, total.logged) = (total.incidents + 1, total.logged + logged.len());
-    total.most_splits = splits.values().map(HashSet::len).fold(total.most_splits, usize::max);
+    total.most_splits = splits
+        .values()
+        .map(HashSet::len)
+        .fold(total.most_splits, usize::max);
 }
 
 fn measure(held_out: bool) {
@@ -71,7 +102,16 @@ fn measure(held_out: bool) {
     for n in 0..96 {
         rig(async |rig| {
             rig.sandbox.world().rng.seed(n + 1000 * u64::from(held_out));
-            score(&rig, &Plan { held_out, messages: 40, ..Plan::numbered(n) }, &mut total).await;
+            score(
+                &rig,
+                &Plan {
+                    held_out,
+                    messages: 40,
+                    ..Plan::numbered(n)
+                },
+                &mut total,
+            )
+            .await;
         });
     }
     println!("held out: {held_out}, {total:?}");
@@ -100,13 +140,22 @@ fn a_record_that_only_shared_a_batch_is_marked() {
         {
             let world = &mut *rig.sandbox.world();
             let fails_last = |payload: &serde_json::Value, _| {
-                if payload["n"] == 9 { throw("Oops", "nine") } else { sandbox::consumer::Verdict::Ok }
+                if payload["n"] == 9 {
+                    throw("Oops", "nine")
+                } else {
+                    sandbox::consumer::Verdict::Ok
+                }
             };
-            world.add_function("charge", Function::new(Runtime::Node, Logs::MessageId, fails_last)).custom_log_group =
-                Some("shared".into());
+            world
+                .add_function(
+                    "charge",
+                    Function::new(Runtime::Node, Logs::MessageId, fails_last),
+                )
+                .custom_log_group = Some("shared".into());
             world.add_trigger("orders", "charge", 10).alias = Some("live".into());
             world.now -= 600_000;
-            (0..10).for_each(|n| drop(world.send("orders", Content::new(format!(r#"{{"n":{n}}}"#)))));
+            (0..10)
+                .for_each(|n| drop(world.send("orders", Content::new(format!(r#"{{"n":{n}}}"#)))));
             world.now += 600_000;
             world.live_through(600, 10);
         }
@@ -115,17 +164,40 @@ fn a_record_that_only_shared_a_batch_is_marked() {
             (&*cause.title, cause.count, cause.bystanders, cause.evidence),
             ("Oops: nine", 10, 9, Evidence::Logged)
         );
-        assert_eq!(rig.list("orders-dlq", Place::Queue, "-is:bystander").await.lines[0].summary, "n 9");
+        assert_eq!(
+            rig.list("orders-dlq", Place::Queue, "-is:bystander")
+                .await
+                .lines[0]
+                .summary,
+            "n 9"
+        );
 
-        let note = Note { text: "fixed in v2".into(), owner: "payments".into(), ..Note::default() };
-        rig.engine.set_note(&operator(), &"orders-dlq".into(), &cause.id, note).await.unwrap();
-        assert_eq!(rig.causes("orders-dlq").await[0].note.as_ref().unwrap().text, "fixed in v2");
+        let note = Note {
+            text: "fixed in v2".into(),
+            owner: "payments".into(),
+            ..Note::default()
+        };
+        rig.engine
+            .set_note(&operator(), &"orders-dlq".into(), &cause.id, note)
+            .await
+            .unwrap();
+        assert_eq!(
+            rig.causes("orders-dlq").await[0]
+                .note
+                .as_ref()
+                .unwrap()
+                .text,
+            "fixed in v2"
+        );
 
         rig.sandbox.world().drop_logs("shared");
         sleep(2 * 86_400).await;
         rig.engine.tidy().await.unwrap();
         assert_eq!(rig.causes("orders-dlq").await[0].title, "No evidence: {n}");
-        assert!(rig.list("orders-dlq", Place::Queue, "").await.gaps[0].contains("does not know the log group shared"));
+        assert!(
+            rig.list("orders-dlq", Place::Queue, "").await.gaps[0]
+                .contains("does not know the log group shared")
+        );
     });
 }
 
@@ -136,17 +208,27 @@ fn errors_that_a_message_carries_are_stated_and_need_no_logs() {
         let record = r#"{"requestContext":{"functionArn":"f"},"requestPayload":{},"responsePayload":{"errorType":"Declined","errorMessage":"card 12"}}"#;
         let contents = [
             Content::new("a").with("NServiceBus.AmazonSQS.Headers", "String", headers),
-            Content::new("b").with("ERROR_CODE", "String", "NO_PERMISSIONS").with("ERROR_MESSAGE", "String", "denied"),
+            Content::new("b")
+                .with("ERROR_CODE", "String", "NO_PERMISSIONS")
+                .with("ERROR_MESSAGE", "String", "denied"),
             Content::new(record),
         ];
-        contents.into_iter().for_each(|content| drop(rig.sandbox.world().send("orders-dlq", content)));
+        contents
+            .into_iter()
+            .for_each(|content| drop(rig.sandbox.world().send("orders-dlq", content)));
         let causes = rig.causes("orders-dlq").await;
         assert_eq!(
             causes.iter().map(|cause| &*cause.title).collect::<Vec<_>>(),
-            ["System.ArgumentException: policy … lapsed", "NO_PERMISSIONS: denied", "Declined: card …"]
+            [
+                "System.ArgumentException: policy … lapsed",
+                "NO_PERMISSIONS: denied",
+                "Declined: card …"
+            ]
         );
         assert!(
-            causes.iter().all(|cause| cause.evidence == Evidence::Stated)
+            causes
+                .iter()
+                .all(|cause| cause.evidence == Evidence::Stated)
                 && !rig.sandbox.world().calls.contains_key("FilterLogEvents")
         );
     });
@@ -158,22 +240,36 @@ fn a_restored_message_is_not_blamed_on_what_failed_around_its_return() {
         {
             let world = &mut *rig.sandbox.world();
             world.dead_letter("orders", Content::new(r#"{"old":1}"#));
-            world.add_function("charge", Function::new(Runtime::Node, Logs::Nothing, |_, _| throw("Oops", "other")));
+            world.add_function(
+                "charge",
+                Function::new(Runtime::Node, Logs::Nothing, |_, _| throw("Oops", "other")),
+            );
             world.add_trigger("orders", "charge", 1);
         }
-        rig.run(request(Kind::Delete, "orders-dlq", Selection::All)).await;
-        rig.run(request(Kind::Restore, "orders-dlq", Selection::All)).await;
+        rig.run(request(Kind::Delete, "orders-dlq", Selection::All))
+            .await;
+        rig.run(request(Kind::Restore, "orders-dlq", Selection::All))
+            .await;
         rig.sandbox.animate();
-        rig.sandbox.world().send("orders", Content::new(r#"{"new":1}"#));
+        rig.sandbox
+            .world()
+            .send("orders", Content::new(r#"{"new":1}"#));
         sleep(600).await;
         let mut causes = rig.causes("orders-dlq").await;
         causes.sort_by_key(|cause| cause.evidence);
-        let found: Vec<_> = causes.iter().map(|cause| (&*cause.title, cause.count)).collect();
+        let found: Vec<_> = causes
+            .iter()
+            .map(|cause| (&*cause.title, cause.count))
+            .collect();
         assert_eq!(found, [("Oops: other", 1), ("No evidence: {old}", 1)]);
 
-        let listing = model::Listing { matching: 1, ..rig.list("orders-dlq", Place::Queue, "").await };
+        let listing = model::Listing {
+            matching: 1,
+            ..rig.list("orders-dlq", Place::Queue, "").await
+        };
         assert!(
-            nixie_engine::Engine::incident_summary("orders-dlq", &listing).starts_with("**orders-dlq**: 2 messages (")
+            nixie_engine::Engine::incident_summary("orders-dlq", &listing)
+                .starts_with("**orders-dlq**: 2 messages (")
         );
     });
 }

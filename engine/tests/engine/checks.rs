@@ -14,12 +14,22 @@ fn findings(spoil: impl FnOnce(&mut World)) -> Vec<Finding> {
         {
             let world = &mut *rig.sandbox.world();
             world.alarms = vec!["orders-dlq".into(), "orders-dlq.fifo".into()];
-            world.add_function("charge", Function::new(Runtime::Node, Logs::MessageId, |_, _| Verdict::Ok));
-            world.add_trigger("orders.fifo", "charge", 10).partial_responses = true;
+            world.add_function(
+                "charge",
+                Function::new(Runtime::Node, Logs::MessageId, |_, _| Verdict::Ok),
+            );
+            world
+                .add_trigger("orders.fifo", "charge", 10)
+                .partial_responses = true;
             spoil(world);
         }
         rig.engine.read_accounts(&operator(), true).await;
-        found = rig.engine.findings(&operator(), PATIENT).await.unwrap().unwrap();
+        found = rig
+            .engine
+            .findings(&operator(), PATIENT)
+            .await
+            .unwrap()
+            .unwrap();
     });
     found
 }
@@ -33,7 +43,10 @@ fn rules(spoil: impl FnOnce(&mut World)) -> Vec<(&'static str, Severity)> {
 }
 
 fn set(world: &mut World, queue: &str, name: &str, value: &str) {
-    world.queue(queue).attributes.insert(name.into(), value.into());
+    world
+        .queue(queue)
+        .attributes
+        .insert(name.into(), value.into());
 }
 
 #[test]
@@ -52,25 +65,60 @@ fn a_fifo_pipeline_has_the_visibility_error_and_no_retention_finding() {
         (function.timeout, function.reserved_concurrency) = (300, Some(5));
         world.triggers[0].partial_responses = false;
     });
-    assert_eq!(found, [("visibility-timeout", Severity::Error), ("partial-batch", Severity::Warning)]);
+    assert_eq!(
+        found,
+        [
+            ("visibility-timeout", Severity::Error),
+            ("partial-batch", Severity::Warning)
+        ]
+    );
 }
 
 #[test]
 fn each_fault_has_its_own_finding() {
     let only = |rule, spoil: &dyn Fn(&mut World)| {
-        assert_eq!(rules(spoil).iter().map(|(rule, _)| *rule).collect::<Vec<_>>(), [rule])
+        assert_eq!(
+            rules(spoil)
+                .iter()
+                .map(|(rule, _)| *rule)
+                .collect::<Vec<_>>(),
+            [rule]
+        )
     };
     only("no-dlq", &|world| _ = world.create_queue("plain", &[]));
-    only("dlq-missing", &|world| _ = world.queues.remove("orders-dlq"));
+    only("dlq-missing", &|world| {
+        _ = world.queues.remove("orders-dlq")
+    });
     only("dlq-unwatched", &|world| _ = world.alarms.pop());
-    only("dlq-retention", &|world| set(world, "orders-dlq", "MessageRetentionPeriod", "345600"));
-    only("max-receive-count", &|world| _ = world.create_pair("hasty", "orders-dlq", 1));
-    only("trigger-disabled", &|world| world.triggers[0].disabled = true);
-    only("reserved-concurrency", &|world| world.functions.get_mut("charge").unwrap().reserved_concurrency = Some(2));
-    only("backlog-unread", &|world| _ = world.send("orders", sandbox::Content::new("x")));
-    only("short-polling", &|world| world.record_metric("NumberOfEmptyReceives", "orders", 5e6));
+    only("dlq-retention", &|world| {
+        set(world, "orders-dlq", "MessageRetentionPeriod", "345600")
+    });
+    only("max-receive-count", &|world| {
+        _ = world.create_pair("hasty", "orders-dlq", 1)
+    });
+    only("trigger-disabled", &|world| {
+        world.triggers[0].disabled = true
+    });
+    only("reserved-concurrency", &|world| {
+        world
+            .functions
+            .get_mut("charge")
+            .unwrap()
+            .reserved_concurrency = Some(2)
+    });
+    only("backlog-unread", &|world| {
+        _ = world.send("orders", sandbox::Content::new("x"))
+    });
+    only("short-polling", &|world| {
+        world.record_metric("NumberOfEmptyReceives", "orders", 5e6)
+    });
     only("policy-open", &|world| {
-        set(world, "orders", "Policy", r#"{"Statement":{"Effect":"Allow","Principal":"*","Action":"SQS:*"}}"#)
+        set(
+            world,
+            "orders",
+            "Policy",
+            r#"{"Statement":{"Effect":"Allow","Principal":"*","Action":"SQS:*"}}"#,
+        )
     });
     only("topic-cannot-send", &|world| {
         world.subscriptions.push(Subscription {
@@ -87,7 +135,12 @@ fn each_fault_has_its_own_finding() {
                 "got message 11111111-2222-3333-4444-555555555555",
                 "REPORT RequestId: ID\tDuration: 1 ms",
             ] {
-                world.log("/aws/lambda/charge", "s", world.now - 1000, line.replace("ID", id));
+                world.log(
+                    "/aws/lambda/charge",
+                    "s",
+                    world.now - 1000,
+                    line.replace("ID", id),
+                );
             }
         }
     });
@@ -98,16 +151,28 @@ fn each_fault_has_its_own_finding() {
             ..Subscription::default()
         })
     });
-    assert_eq!(nowhere, [("async-failures", Severity::Warning), ("subscription-failures", Severity::Warning)]);
+    assert_eq!(
+        nowhere,
+        [
+            ("async-failures", Severity::Warning),
+            ("subscription-failures", Severity::Warning)
+        ]
+    );
 }
 
 #[test]
 fn a_check_without_its_permission_is_not_run() {
     let found = findings(|world| {
         world.alarms.clear();
-        world.faults.errors.insert("DescribeAlarms".into(), "AccessDenied".into());
+        world
+            .faults
+            .errors
+            .insert("DescribeAlarms".into(), "AccessDenied".into());
     });
-    assert_eq!((found.len(), found[0].rule, found[0].severity), (1, "dlq-unwatched", Severity::NotRun));
+    assert_eq!(
+        (found.len(), found[0].rule, found[0].severity),
+        (1, "dlq-unwatched", Severity::NotRun)
+    );
     assert!(found[0].message.contains("cloudwatch:DescribeAlarms"));
 }
 
@@ -123,11 +188,22 @@ fn a_dlqs_page_has_the_findings_on_its_sources_consumer_for_those_who_may_see_th
         rig.engine.read_accounts(&operator(), true).await;
         let mut narrow = operator();
         narrow.grants[0].queues = "orders*".into();
-        for (actor, queue, shown) in
-            [(operator(), "orders-dlq", true), (operator(), "orders.fifo", false), (narrow, "orders-dlq", false)]
-        {
-            let findings = rig.engine.queue_page(&actor, &queue.into()).await.unwrap().findings;
-            assert_eq!(findings.iter().any(|finding| finding.resource == "charge"), shown, "{queue}: {findings:?}");
+        for (actor, queue, shown) in [
+            (operator(), "orders-dlq", true),
+            (operator(), "orders.fifo", false),
+            (narrow, "orders-dlq", false),
+        ] {
+            let findings = rig
+                .engine
+                .queue_page(&actor, &queue.into())
+                .await
+                .unwrap()
+                .findings;
+            assert_eq!(
+                findings.iter().any(|finding| finding.resource == "charge"),
+                shown,
+                "{queue}: {findings:?}"
+            );
         }
     });
 }

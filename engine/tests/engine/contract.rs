@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use aws_sdk_sqs::{
     Client,
-    types::{MessageSystemAttributeName, QueueAttributeName as Setting, SendMessageBatchRequestEntry as Entry},
+    types::{
+        MessageSystemAttributeName, QueueAttributeName as Setting,
+        SendMessageBatchRequestEntry as Entry,
+    },
 };
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use futures::FutureExt;
@@ -25,12 +28,25 @@ struct Pair {
 
 impl Pair {
     async fn make(sdk: &SdkConfig, suffix: &str) -> Self {
-        let (sqs, name) = (Client::new(sdk), format!("nixie-contract-{}", uuid::Uuid::new_v4().simple()));
+        let (sqs, name) = (
+            Client::new(sdk),
+            format!("nixie-contract-{}", uuid::Uuid::new_v4().simple()),
+        );
         let create = |name: String| {
             let request = sqs.create_queue().queue_name(name + suffix);
-            if suffix.is_empty() { request } else { request.attributes(Setting::FifoQueue, "true") }
+            if suffix.is_empty() {
+                request
+            } else {
+                request.attributes(Setting::FifoQueue, "true")
+            }
         };
-        let dlq = create(format!("{name}-dlq")).send().boxed().await.unwrap().queue_url.unwrap();
+        let dlq = create(format!("{name}-dlq"))
+            .send()
+            .boxed()
+            .await
+            .unwrap()
+            .queue_url
+            .unwrap();
         let arn = &sqs
             .get_queue_attributes()
             .queue_url(&dlq)
@@ -41,10 +57,22 @@ impl Pair {
             .unwrap()
             .attributes
             .unwrap()[&Setting::QueueArn];
-        let policy = serde_json::json!({"deadLetterTargetArn": arn, "maxReceiveCount": 1}).to_string();
-        let source =
-            create(name).attributes(Setting::RedrivePolicy, policy).send().boxed().await.unwrap().queue_url.unwrap();
-        Self { sqs, sdk: sdk.clone(), source, dlq }
+        let policy =
+            serde_json::json!({"deadLetterTargetArn": arn, "maxReceiveCount": 1}).to_string();
+        let source = create(name)
+            .attributes(Setting::RedrivePolicy, policy)
+            .send()
+            .boxed()
+            .await
+            .unwrap()
+            .queue_url
+            .unwrap();
+        Self {
+            sqs,
+            sdk: sdk.clone(),
+            source,
+            dlq,
+        }
     }
 
     /// Each is a body and, for a FIFO queue, a deduplication id. Gives how many were accepted.
@@ -67,7 +95,9 @@ impl Pair {
             .send()
             .boxed()
             .await;
-        answer.map(|answer| answer.successful.len()).map_err(|error| format!("{error:?}"))
+        answer
+            .map(|answer| answer.successful.len())
+            .map_err(|error| format!("{error:?}"))
     }
 
     async fn receive(&self, url: &str, hide_for: i32) -> Vec<aws_sdk_sqs::types::Message> {
@@ -92,7 +122,10 @@ impl Pair {
         let (source, dlq) = (&self.source, &self.dlq);
         match behaviour {
             "entries-fail-alone" => self.send(dlq, &[("fine", ""), ("\u{1}", "")]).await == Ok(1),
-            "batch-size-limit" => self.send(dlq, &[(&*"x".repeat(600_000), ""); 2]).await.is_err(),
+            "batch-size-limit" => self
+                .send(dlq, &[(&*"x".repeat(600_000), ""); 2])
+                .await
+                .is_err(),
             "receives-count-and-hide" => {
                 self.send(dlq, &[("a", "")]).await.unwrap();
                 let (first, hidden) = (self.receive(dlq, 8).await, self.receive(dlq, 8).await);
@@ -100,17 +133,25 @@ impl Pair {
                 let again = self.receive(dlq, 2).await.remove(0);
                 hidden.is_empty()
                     && again.receipt_handle != first[0].receipt_handle
-                    && again.attributes.unwrap()[&MessageSystemAttributeName::ApproximateReceiveCount] == "2"
+                    && again.attributes.unwrap()
+                        [&MessageSystemAttributeName::ApproximateReceiveCount]
+                        == "2"
             }
             "dead-letters-keep-id" | "dead-letters-name-source" => {
                 self.send(source, &[("a", "")]).await.unwrap();
                 let first = self.receive(source, 1).await.remove(0);
                 tokio::time::sleep(Duration::from_secs(2)).await;
-                let (moved, dead) = (self.receive(source, 1).await.is_empty(), self.receive(dlq, 1).await.remove(0));
+                let (moved, dead) = (
+                    self.receive(source, 1).await.is_empty(),
+                    self.receive(dlq, 1).await.remove(0),
+                );
                 moved
                     && dead.message_id == first.message_id
                     && (behaviour.ends_with("id")
-                        || dead.attributes.unwrap().contains_key(&MessageSystemAttributeName::DeadLetterQueueSourceArn))
+                        || dead
+                            .attributes
+                            .unwrap()
+                            .contains_key(&MessageSystemAttributeName::DeadLetterQueueSourceArn))
             }
             "dlq-lists-sources" => self
                 .sqs
@@ -121,16 +162,23 @@ impl Pair {
                 .await
                 .is_ok_and(|answer| answer.queue_urls.len() == 1),
             "fifo-discards-repeats" => {
-                self.send(dlq, &[("a", "same"), ("b", "same")]).await == Ok(2) && self.receive(dlq, 5).await.len() == 1
+                self.send(dlq, &[("a", "same"), ("b", "same")]).await == Ok(2)
+                    && self.receive(dlq, 5).await.len() == 1
             }
             "fifo-group-blocks" => {
                 let ids: Vec<String> = (0..12).map(|n| n.to_string()).collect();
                 for chunk in ids.chunks(10) {
-                    self.send(dlq, &chunk.iter().map(|id| (&**id, &**id)).collect::<Vec<_>>()).await.unwrap();
+                    self.send(
+                        dlq,
+                        &chunk.iter().map(|id| (&**id, &**id)).collect::<Vec<_>>(),
+                    )
+                    .await
+                    .unwrap();
                 }
                 let first = self.receive(dlq, 30).await;
                 let number = |message: &aws_sdk_sqs::types::Message| {
-                    message.attributes.as_ref().unwrap()[&MessageSystemAttributeName::SequenceNumber]
+                    message.attributes.as_ref().unwrap()
+                        [&MessageSystemAttributeName::SequenceNumber]
                         .parse::<u128>()
                         .unwrap()
                 };
@@ -138,15 +186,22 @@ impl Pair {
                     && first.is_sorted_by(|a, b| number(a) < number(b))
                     && self.receive(dlq, 30).await.is_empty()
             }
-            _ => self.redrive_is_exact(behaviour == "trace-header-survives").await,
+            _ => {
+                self.redrive_is_exact(behaviour == "trace-header-survives")
+                    .await
+            }
         }
     }
 
     async fn redrive_is_exact(&self, with_trace: bool) -> bool {
         let (dir, actor, fifo) = (scratch(), operator(), self.dlq.ends_with(".fifo"));
         let engine = Engine::open(Config::default(), dir.path(), Some(self.sdk.clone())).unwrap();
-        let attributes = [("a", "Binary.png", "AP8="), ("b", "Number.int", "7"), ("c", "String", "Zoë")]
-            .map(|(name, kind, value)| (name.into(), Attribute::new(kind, value)));
+        let attributes = [
+            ("a", "Binary.png", "AP8="),
+            ("b", "Number.int", "7"),
+            ("c", "String", "Zoë"),
+        ]
+        .map(|(name, kind, value)| (name.into(), Attribute::new(kind, value)));
         let message = |n| Message {
             body: format!("{{\"n\": {n}}}\r\n"),
             attributes: attributes.clone().into(),
@@ -157,12 +212,24 @@ impl Pair {
         let sent: Vec<Message> = (0..9).map(message).collect();
         let run = async |id| {
             engine
-                .wait(&actor, engine.confirm(&actor, id, Confirmation::default()).await.unwrap().id, |_| {})
+                .wait(
+                    &actor,
+                    engine
+                        .confirm(&actor, id, Confirmation::default())
+                        .await
+                        .unwrap()
+                        .id,
+                    |_| {},
+                )
                 .await
                 .unwrap()
         };
         run(engine
-            .preview_send(&actor, Request::new(Kind::Send, &self.dlq.as_str().into()), sent.clone())
+            .preview_send(
+                &actor,
+                Request::new(Kind::Send, &self.dlq.as_str().into()),
+                sent.clone(),
+            )
             .await
             .unwrap()
             .id)
@@ -170,20 +237,40 @@ impl Pair {
         let job = run(engine
             .preview(
                 &actor,
-                Request { to: Some(self.source.clone()), ..request(Kind::Redrive, &self.dlq, Selection::All) },
+                Request {
+                    to: Some(self.source.clone()),
+                    ..request(Kind::Redrive, &self.dlq, Selection::All)
+                },
             )
             .await
             .unwrap()
             .id)
         .await;
         Engine::scanned(
-            engine.scan(&actor, &self.source.as_str().into(), ScanOptions { live: true, sample: None }).await.unwrap(),
+            engine
+                .scan(
+                    &actor,
+                    &self.source.as_str().into(),
+                    ScanOptions {
+                        live: true,
+                        sample: None,
+                    },
+                )
+                .await
+                .unwrap(),
         )
         .await
         .unwrap();
         let mut arrived = messages(&engine, &self.source, Place::Queue).await.unwrap();
         arrived.sort_by_key(|message| (!fifo).then(|| message.body.clone()));
-        let content = |m: &Message| (m.body.clone(), m.attributes.clone(), m.group.clone(), m.trace_header.clone());
+        let content = |m: &Message| {
+            (
+                m.body.clone(),
+                m.attributes.clone(),
+                m.group.clone(),
+                m.trace_header.clone(),
+            )
+        };
         job.counts.done == 9 && arrived.iter().map(content).eq(sent.iter().map(content))
     }
 }
@@ -192,9 +279,13 @@ impl Pair {
 async fn sqs_behaves_as_nixie_expects() {
     let sdk = match std::env::var("NIXIE_CONTRACT") {
         Ok(_) => {
-            let http =
-                aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
-            aws_config::defaults(aws_config::BehaviorVersion::latest()).http_client(http).load().await
+            let http = aws_smithy_http_client::Builder::new()
+                .tls_provider(Provider::Rustls(CryptoMode::Ring))
+                .build_https();
+            aws_config::defaults(aws_config::BehaviorVersion::latest())
+                .http_client(http)
+                .load()
+                .await
         }
         Err(_) => sandbox::Sandbox::new(1).sdk_config(),
     };
@@ -213,17 +304,39 @@ async fn sqs_behaves_as_nixie_expects() {
     ];
     let skipped = std::env::var("NIXIE_CONTRACT_SKIP").unwrap_or_default();
     let check = async |behaviour: &'static str| {
-        let pair = Pair::make(&sdk, if behaviour.starts_with("fifo") { ".fifo" } else { "" }).await;
-        let holds = std::panic::AssertUnwindSafe(pair.holds(behaviour).boxed_local()).catch_unwind().await;
+        let pair = Pair::make(
+            &sdk,
+            if behaviour.starts_with("fifo") {
+                ".fifo"
+            } else {
+                ""
+            },
+        )
+        .await;
+        let holds = std::panic::AssertUnwindSafe(pair.holds(behaviour).boxed_local())
+            .catch_unwind()
+            .await;
         for url in [&pair.source, &pair.dlq] {
-            pair.sqs.delete_queue().queue_url(url).send().boxed().await.unwrap();
+            pair.sqs
+                .delete_queue()
+                .queue_url(url)
+                .send()
+                .boxed()
+                .await
+                .unwrap();
         }
         (!holds.unwrap_or(false)).then_some(behaviour)
     };
-    let checks =
-        behaviours.into_iter().filter(|behaviour| !skipped.split(',').any(|name| name == *behaviour)).map(check);
+    let checks = behaviours
+        .into_iter()
+        .filter(|behaviour| !skipped.split(',').any(|name| name == *behaviour))
+        .map(check);
     assert_eq!(
-        futures::future::join_all(checks).await.into_iter().flatten().collect::<Vec<_>>(),
+        futures::future::join_all(checks)
+            .await
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>(),
         [""; 0],
         "these behaviours differ"
     );

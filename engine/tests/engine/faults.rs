@@ -8,21 +8,43 @@ use crate::support::*;
 #[test]
 fn a_refused_scan_names_its_cause_and_never_looks_empty() {
     let cases = [
-        ("AccessDenied", ErrorKind::Denied, "Allow sqs:ReceiveMessage"),
+        (
+            "AccessDenied",
+            ErrorKind::Denied,
+            "Allow sqs:ReceiveMessage",
+        ),
         ("KmsAccessDenied", ErrorKind::Denied, "kms:Decrypt"),
         ("ExpiredToken", ErrorKind::Credentials, "aws sso login"),
-        ("QueueDoesNotExist", ErrorKind::NotFound, "may have been deleted"),
+        (
+            "QueueDoesNotExist",
+            ErrorKind::NotFound,
+            "may have been deleted",
+        ),
     ];
     for (code, kind, words) in cases {
         rig(async |rig| {
-            rig.sandbox.world().faults.errors.insert("ReceiveMessage".into(), code.into());
+            rig.sandbox
+                .world()
+                .faults
+                .errors
+                .insert("ReceiveMessage".into(), code.into());
             let error = Engine::scanned(
-                rig.engine.scan(&operator(), &"orders-dlq".into(), ScanOptions::default()).await.unwrap(),
+                rig.engine
+                    .scan(&operator(), &"orders-dlq".into(), ScanOptions::default())
+                    .await
+                    .unwrap(),
             )
             .await
             .unwrap_err();
-            assert!(error.kind == kind && error.remedy.contains(words), "{error}");
-            assert!(messages(&rig.engine, "orders-dlq", Place::Queue).await.is_err());
+            assert!(
+                error.kind == kind && error.remedy.contains(words),
+                "{error}"
+            );
+            assert!(
+                messages(&rig.engine, "orders-dlq", Place::Queue)
+                    .await
+                    .is_err()
+            );
         });
     }
 }
@@ -37,9 +59,25 @@ fn sqs_access_alone_is_enough_to_redrive() {
             "ListDeadLetterSourceQueues",
             "GetMetricData",
         ];
-        rig.sandbox.world().faults.errors.extend(others.map(|action| (action.into(), "AccessDeniedException".into())));
-        rig.sandbox.world().send("orders-dlq", sandbox::Content::new("x"));
-        assert_eq!(rig.run(request(model::Kind::Redrive, "orders-dlq", model::Selection::All)).await.counts.done, 1);
+        rig.sandbox
+            .world()
+            .faults
+            .errors
+            .extend(others.map(|action| (action.into(), "AccessDeniedException".into())));
+        rig.sandbox
+            .world()
+            .send("orders-dlq", sandbox::Content::new("x"));
+        assert_eq!(
+            rig.run(request(
+                model::Kind::Redrive,
+                "orders-dlq",
+                model::Selection::All
+            ))
+            .await
+            .counts
+            .done,
+            1
+        );
     });
 }
 
@@ -69,15 +107,33 @@ fn the_store_is_private_and_a_newer_one_is_refused() {
     std::fs::create_dir(&shared).unwrap();
     std::fs::set_permissions(&shared, PermissionsExt::from_mode(0o1777)).unwrap();
     let _open = Engine::open(Config::default(), &shared, None).unwrap();
-    std::fs::set_permissions(shared.join("nixie.db-wal"), PermissionsExt::from_mode(0o644)).unwrap();
+    std::fs::set_permissions(
+        shared.join("nixie.db-wal"),
+        PermissionsExt::from_mode(0o644),
+    )
+    .unwrap();
     let _again = Engine::open(Config::default(), &shared, None).unwrap();
     assert_eq!(
-        ["", "nixie.db", "nixie.db-wal"]
-            .map(|file| shared.join(file).metadata().unwrap().permissions().mode() & 0o7777),
+        ["", "nixie.db", "nixie.db-wal"].map(|file| shared
+            .join(file)
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o7777),
         [0o1777, 0o600, 0o600]
     );
-    rusqlite::Connection::open(data.join("nixie.db")).unwrap().pragma_update(None, "user_version", 999).unwrap();
-    assert!(Engine::open(Config::default(), &data, None).err().unwrap().message.contains("newer version"));
+    rusqlite::Connection::open(data.join("nixie.db"))
+        .unwrap()
+        .pragma_update(None, "user_version", 999)
+        .unwrap();
+    assert!(
+        Engine::open(Config::default(), &data, None)
+            .err()
+            .unwrap()
+            .message
+            .contains("newer version")
+    );
 }
 
 #[test]
@@ -92,6 +148,9 @@ fn a_store_in_the_first_format_opens_whole() {
             .unwrap();
         let engine = Engine::open(Config::default(), dir.path(), None).unwrap();
         engine.log_audit_trail().await.unwrap();
-        assert_eq!(engine.audit_trail(&operator(), "", 0, 9).await.unwrap()[0].result, "started");
+        assert_eq!(
+            engine.audit_trail(&operator(), "", 0, 9).await.unwrap()[0].result,
+            "started"
+        );
     });
 }

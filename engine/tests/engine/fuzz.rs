@@ -46,7 +46,11 @@ fn mutate(rng: &mut fastrand::Rng, seeds: &[&str]) -> String {
         let to = text.floor_char_boundary(from + [0, 1, 5, 1000][rng.usize(..4)]);
         text.replace_range(
             from..to,
-            if rng.u8(..5) == 0 { seeds[rng.usize(..seeds.len())] } else { PIECES[rng.usize(..PIECES.len())] },
+            if rng.u8(..5) == 0 {
+                seeds[rng.usize(..seeds.len())]
+            } else {
+                PIECES[rng.usize(..PIECES.len())]
+            },
         );
     }
     text
@@ -85,49 +89,98 @@ const FILES: [&str; 4] = [
 #[test]
 fn mangled_input_is_read_or_refused_and_never_panics() {
     for round in 0..std::env::var("NIXIE_FUZZ_ROUNDS").map_or(6, |rounds| rounds.parse().unwrap()) {
-        let mask = Mask { paths: vec!["$.a.b".into()], attributes: vec!["k".into()], patterns: vec!["x+".into()] };
+        let mask = Mask {
+            paths: vec!["$.a.b".into()],
+            attributes: vec!["k".into()],
+            patterns: vec!["x+".into()],
+        };
         rig_with(
-            Config { mask: if round % 2 == 0 { Mask::default() } else { mask }, ..Config::default() },
+            Config {
+                mask: if round % 2 == 0 {
+                    Mask::default()
+                } else {
+                    mask
+                },
+                ..Config::default()
+            },
             async |rig| {
-                let (rng, actor, dlq) = (&mut fastrand::Rng::with_seed(round), operator(), &"orders-dlq".into());
+                let (rng, actor, dlq) = (
+                    &mut fastrand::Rng::with_seed(round),
+                    operator(),
+                    &"orders-dlq".into(),
+                );
                 {
                     let world = &mut *rig.sandbox.world();
                     world.add_trigger("orders", "f", 10);
-                    world.queue("orders").tags.insert("nixie:log-groups".into(), "worker".into());
+                    world
+                        .queue("orders")
+                        .tags
+                        .insert("nixie:log-groups".into(), "worker".into());
                     for n in 0..2000 {
-                        world.log(["/aws/lambda/f", "worker"][n % 2], "s", world.now, mutate(rng, &LINES));
+                        world.log(
+                            ["/aws/lambda/f", "worker"][n % 2],
+                            "s",
+                            world.now,
+                            mutate(rng, &LINES),
+                        );
                     }
                     for body in (0..150).map(|_| mutate(rng, &BODIES)) {
                         let tokens = |text: &str| text.split_whitespace().collect::<String>();
-                        assert_eq!(tokens(&payload::format(&body)), tokens(&body), "formatting changes only spaces");
+                        assert_eq!(
+                            tokens(&payload::format(&body)),
+                            tokens(&body),
+                            "formatting changes only spaces"
+                        );
                         world.dead_letter("orders", Content::new(body));
                     }
                 }
                 rig.scan("orders-dlq").await;
                 for line in rig.list("orders-dlq", Place::Queue, "").await.lines {
                     payload::tree(
-                        &rig.engine.message(&actor, dlq, Place::Queue, &line.id, PATIENT).await.unwrap().payload,
+                        &rig.engine
+                            .message(&actor, dlq, Place::Queue, &line.id, PATIENT)
+                            .await
+                            .unwrap()
+                            .payload,
                     );
                 }
                 assert!(
                     rig.engine
-                        .log_report(&actor, &"f".into(), LogQuery { since: 60, ..LogQuery::default() }, PATIENT)
+                        .log_report(
+                            &actor,
+                            &"f".into(),
+                            LogQuery {
+                                since: 60,
+                                ..LogQuery::default()
+                            },
+                            PATIENT
+                        )
                         .await
                         .unwrap()
                         .is_some()
                 );
                 for _ in 0..60 {
-                    let query = ListQuery { search: mutate(rng, &QUERIES), limit: 5, ..ListQuery::default() };
+                    let query = ListQuery {
+                        search: mutate(rng, &QUERIES),
+                        limit: 5,
+                        ..ListQuery::default()
+                    };
                     let path = mutate(rng, &["$.a.b[0]", "$.a", "$.n.m"]);
                     let edit = if rng.bool() {
                         Edit::Remove(path)
                     } else {
-                        Edit::Set { path, value: mutate(rng, &["1", "{}"]) }
+                        Edit::Set {
+                            path,
+                            value: mutate(rng, &["1", "{}"]),
+                        }
                     };
                     let file = rig.dir.path().join("file");
                     std::fs::write(&file, mutate(rng, &FILES)).unwrap();
                     let errors = [
-                        rig.engine.listing(&actor, dlq, Place::Queue, query, PATIENT).await.err(),
+                        rig.engine
+                            .listing(&actor, dlq, Place::Queue, query, PATIENT)
+                            .await
+                            .err(),
                         rig.engine
                             .preview(
                                 &actor,
@@ -148,7 +201,10 @@ fn mangled_input_is_read_or_refused_and_never_panics() {
                             .await
                             .err(),
                     ];
-                    errors.iter().flatten().for_each(|error| assert_eq!(error.kind, ErrorKind::Invalid, "{error}"));
+                    errors
+                        .iter()
+                        .flatten()
+                        .for_each(|error| assert_eq!(error.kind, ErrorKind::Invalid, "{error}"));
                 }
             },
         );

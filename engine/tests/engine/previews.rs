@@ -6,7 +6,10 @@ use sandbox::Content;
 use crate::support::*;
 
 fn redrive(queue: &str) -> Request {
-    Request { one_pass: false, ..request(Kind::Redrive, queue, All) }
+    Request {
+        one_pass: false,
+        ..request(Kind::Redrive, queue, All)
+    }
 }
 
 #[test]
@@ -14,13 +17,23 @@ fn a_preview_warns_when_the_queue_has_shrunk_since_its_scan() {
     rig(async |rig| {
         rig.fill("orders", 30, 0);
         rig.scan("orders-dlq").await;
-        assert!(rig.preview(redrive("orders-dlq")).await.preview.warnings.is_empty());
+        assert!(
+            rig.preview(redrive("orders-dlq"))
+                .await
+                .preview
+                .warnings
+                .is_empty()
+        );
         let taken = rig.sandbox.world().receive("orders-dlq", 10, 30);
-        taken.iter().for_each(|(seq, _)| rig.sandbox.world().delete("orders-dlq", *seq));
+        taken
+            .iter()
+            .for_each(|(seq, _)| rig.sandbox.world().delete("orders-dlq", *seq));
         sleep(600).await;
         assert_eq!(
             rig.preview(redrive("orders-dlq")).await.preview.warnings,
-            ["The queue counts about 10 fewer than the scan of 10 min ago, so some of these may be gone."]
+            [
+                "The queue counts about 10 fewer than the scan of 10 min ago, so some of these may be gone."
+            ]
         );
     });
 }
@@ -30,9 +43,14 @@ fn a_title_leaves_out_what_will_not_be_sent() {
     rig(async |rig| {
         rig.sandbox.world().create_pair("billing", "orders-dlq", 5);
         rig.fill("orders", 3, 0);
-        rig.sandbox.world().send("orders-dlq", Content::new("stray"));
+        rig.sandbox
+            .world()
+            .send("orders-dlq", Content::new("stray"));
         rig.scan("orders-dlq").await;
-        assert_eq!(rig.preview(redrive("orders-dlq")).await.title(), "Redrive 3 of 4 messages to orders");
+        assert_eq!(
+            rig.preview(redrive("orders-dlq")).await.title(),
+            "Redrive 3 of 4 messages to orders"
+        );
     });
 }
 

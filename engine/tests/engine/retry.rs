@@ -14,18 +14,30 @@ use crate::support::*;
 fn consume(rig: &Rig, logs: Logs, healed: bool) {
     let mut world = rig.sandbox.world();
     let handler = move |payload: &serde_json::Value, _| {
-        if healed || payload["fixed"] == true { Verdict::Ok } else { throw("KeyError", "'fixed'") }
+        if healed || payload["fixed"] == true {
+            Verdict::Ok
+        } else {
+            throw("KeyError", "'fixed'")
+        }
     };
     world.add_function("charge", Function::new(Runtime::Python, logs, handler));
     world.add_trigger("orders", "charge", 1);
-    world.queue("orders").attributes.insert("VisibilityTimeout".into(), "1".into());
+    world
+        .queue("orders")
+        .attributes
+        .insert("VisibilityTimeout".into(), "1".into());
     rig.sandbox.animate();
 }
 
 async fn try_five(rig: &Rig, edits: Vec<Edit>) -> model::Job {
     rig.scan("orders-dlq").await;
     let job = rig
-        .run(Request { try_first: Some(5), auto_continue: true, edits, ..request(Kind::Redrive, "orders-dlq", All) })
+        .run(Request {
+            try_first: Some(5),
+            auto_continue: true,
+            edits,
+            ..request(Kind::Redrive, "orders-dlq", All)
+        })
         .await;
     assert_eq!((job.state, job.counts.done), (JobState::Trying, 5));
     rig.engine.follow(&operator(), job.id).await.unwrap();
@@ -38,19 +50,49 @@ fn a_sample_that_comes_back_stops_the_job_and_an_edit_repairs_it() {
         consume(&rig, Logs::MessageId, false);
         rig.fill("orders", 30, 0);
         let job = try_five(&rig, Vec::new()).await;
-        assert_eq!((job.state, job.counts.came_back, job.counts.remaining), (JobState::Paused, 5, 25));
+        assert_eq!(
+            (job.state, job.counts.came_back, job.counts.remaining),
+            (JobState::Paused, 5, 25)
+        );
         let back = rig.items(&job).await.remove(0);
-        assert!(back.fate == Some(Fate::CameBack) && back.detail.unwrap().starts_with("Now: KeyError: 'fixed'"));
+        assert!(
+            back.fate == Some(Fate::CameBack)
+                && back.detail.unwrap().starts_with("Now: KeyError: 'fixed'")
+        );
         let detail = rig
             .engine
-            .message(&operator(), &"orders-dlq".into(), Place::Queue, &back.new_id.unwrap(), PATIENT)
+            .message(
+                &operator(),
+                &"orders-dlq".into(),
+                Place::Queue,
+                &back.new_id.unwrap(),
+                PATIENT,
+            )
             .await
             .unwrap();
         assert_eq!((detail.history[0].job, detail.attempts.len()), (job.id, 5));
-        let again = rig.preview(Request { one_pass: false, ..request(Kind::Redrive, "orders-dlq", All) }).await;
-        assert!(again.preview.warnings.concat().contains("5 messages came back"));
+        let again = rig
+            .preview(Request {
+                one_pass: false,
+                ..request(Kind::Redrive, "orders-dlq", All)
+            })
+            .await;
+        assert!(
+            again
+                .preview
+                .warnings
+                .concat()
+                .contains("5 messages came back")
+        );
 
-        let job = try_five(&rig, vec![Edit::Set { path: "$.fixed".into(), value: "true".into() }]).await;
+        let job = try_five(
+            &rig,
+            vec![Edit::Set {
+                path: "$.fixed".into(),
+                value: "true".into(),
+            }],
+        )
+        .await;
         assert_eq!((job.state, job.counts.done), (JobState::Finished, 30));
         assert!(
             messages(&rig.engine, "orders-dlq", Place::Archive)
@@ -68,7 +110,10 @@ fn silence_is_not_success() {
         consume(&rig, Logs::Nothing, true);
         rig.fill("orders", 30, 0);
         let job = try_five(&rig, Vec::new()).await;
-        assert_eq!((job.state, job.counts.processed, job.counts.done), (JobState::Trying, 0, 5));
+        assert_eq!(
+            (job.state, job.counts.processed, job.counts.done),
+            (JobState::Trying, 0, 5)
+        );
         assert_eq!(rig.resume(&job).await.counts.done, 30);
     });
 }
@@ -79,10 +124,25 @@ fn a_redrive_pauses_when_its_messages_come_back() {
         rig(async |rig| {
             rig.fill("orders", count, 0);
             let job = rig
-                .start(&rig.preview(Request { rate: None, ..request(Kind::Redrive, "orders-dlq", All) }).await)
+                .start(
+                    &rig.preview(Request {
+                        rate: None,
+                        ..request(Kind::Redrive, "orders-dlq", All)
+                    })
+                    .await,
+                )
                 .await;
-            let job = rig.engine.wait(&operator(), job.id, |_| rig.sandbox.world().bounce("orders")).await.unwrap();
-            assert!(job.state == JobState::Paused && job.counts.done < count as u64 / 2, "{job:?}");
+            let job = rig
+                .engine
+                .wait(&operator(), job.id, |_| {
+                    rig.sandbox.world().bounce("orders")
+                })
+                .await
+                .unwrap();
+            assert!(
+                job.state == JobState::Paused && job.counts.done < count as u64 / 2,
+                "{job:?}"
+            );
         });
     }
 }
@@ -113,13 +173,28 @@ fn each_kind_of_dlq_is_replayed_to_the_one_consumer_that_missed_it() {
     rig(async |rig| {
         {
             let world = &mut *rig.sandbox.world();
-            let refuses_two =
-                |event: &serde_json::Value, _| if event["n"] == 2 { throw("Declined", "no") } else { Verdict::Ok };
+            let refuses_two = |event: &serde_json::Value, _| {
+                if event["n"] == 2 {
+                    throw("Declined", "no")
+                } else {
+                    Verdict::Ok
+                }
+            };
             world.create_queue("mixed", &[]);
-            world.add_function("async", Function::new(Runtime::Node, Logs::Nothing, refuses_two)).dlq =
-                Some("mixed".into());
-            world.add_function("subscriber", Function::new(Runtime::Node, Logs::Nothing, refuses_two));
-            for (topic, endpoint) in [("paid", function_arn("subscriber")), ("sent", queue_arn("orders"))] {
+            world
+                .add_function(
+                    "async",
+                    Function::new(Runtime::Node, Logs::Nothing, refuses_two),
+                )
+                .dlq = Some("mixed".into());
+            world.add_function(
+                "subscriber",
+                Function::new(Runtime::Node, Logs::Nothing, refuses_two),
+            );
+            for (topic, endpoint) in [
+                ("paid", function_arn("subscriber")),
+                ("sent", queue_arn("orders")),
+            ] {
                 world.subscriptions.push(Subscription {
                     topic: topic.into(),
                     endpoint,
@@ -132,33 +207,51 @@ fn each_kind_of_dlq_is_replayed_to_the_one_consumer_that_missed_it() {
             for body in [r#"{"n":1}"#, r#"{"n":2}"#] {
                 world.send(
                     "mixed",
-                    Content::new(body).with("RequestID", "String", "r").with("ErrorCode", "Number", "200").with(
-                        "ErrorMessage",
-                        "String",
-                        "no",
-                    ),
+                    Content::new(body)
+                        .with("RequestID", "String", "r")
+                        .with("ErrorCode", "Number", "200")
+                        .with("ErrorMessage", "String", "no"),
                 );
             }
-            world.send("mixed", Content::new("event").with("TARGET_ARN", "String", queue_arn("orders")));
             world.send(
                 "mixed",
-                Content::new("cut").with("TARGET_ARN", "String", queue_arn("orders")).with(
-                    "IS_PAYLOAD_TRUNCATED",
-                    "String",
-                    "true",
-                ),
+                Content::new("event").with("TARGET_ARN", "String", queue_arn("orders")),
+            );
+            world.send(
+                "mixed",
+                Content::new("cut")
+                    .with("TARGET_ARN", "String", queue_arn("orders"))
+                    .with("IS_PAYLOAD_TRUNCATED", "String", "true"),
             );
             world.send("mixed", Content::new(r#"{"KinesisBatchInfo":{}}"#));
         }
         let job = rig.run(request(Kind::Redrive, "mixed", All)).await;
         assert_eq!(
-            (job.counts.done, job.counts.processed, rig.depth("orders").0, rig.depth("mixed")),
+            (
+                job.counts.done,
+                job.counts.processed,
+                rig.depth("orders").0,
+                rig.depth("mixed")
+            ),
             (4, 2, 2, (3, 0))
         );
-        let reasons: String = rig.items(&job).await.into_iter().filter_map(|item| item.detail).collect();
-        assert!(["Declined: no", "truncated", "stream"].iter().all(|words| reasons.contains(words)), "{reasons}");
+        let reasons: String = rig
+            .items(&job)
+            .await
+            .into_iter()
+            .filter_map(|item| item.detail)
+            .collect();
+        assert!(
+            ["Declined: no", "truncated", "stream"]
+                .iter()
+                .all(|words| reasons.contains(words)),
+            "{reasons}"
+        );
         let world = rig.sandbox.world();
-        assert_eq!(world.functions["async"].handled[0].content.body, r#"{"n":1}"#);
+        assert_eq!(
+            world.functions["async"].handled[0].content.body,
+            r#"{"n":1}"#
+        );
         let event: serde_json::Value =
             serde_json::from_str(&world.functions["subscriber"].handled[0].content.body).unwrap();
         assert_eq!(event["Records"][0]["Sns"]["Message"], "hello");
@@ -169,13 +262,21 @@ fn each_kind_of_dlq_is_replayed_to_the_one_consumer_that_missed_it() {
 fn a_message_cannot_name_a_target_beyond_its_operators_grant() {
     rig(async |rig| {
         rig.sandbox.world().create_queue("payouts", &[]);
-        rig.sandbox.world().send("orders-dlq", Content::new("x").with("TARGET_ARN", "String", queue_arn("payouts")));
+        rig.sandbox.world().send(
+            "orders-dlq",
+            Content::new("x").with("TARGET_ARN", "String", queue_arn("payouts")),
+        );
         let mut narrow = operator();
         narrow.grants[0].queues = "orders*".into();
         let job = rig
             .wait(
-                &rig.start(&rig.engine.preview(&narrow, request(Kind::Redrive, "orders-dlq", All)).await.unwrap())
-                    .await,
+                &rig.start(
+                    &rig.engine
+                        .preview(&narrow, request(Kind::Redrive, "orders-dlq", All))
+                        .await
+                        .unwrap(),
+                )
+                .await,
             )
             .await;
         assert_eq!((job.counts.failed, rig.depth("payouts").0), (1, 0));
@@ -188,17 +289,38 @@ fn export_then_import_is_exact_and_in_order_although_bodies_repeat() {
         rig(async |rig| {
             let contents: Vec<Content> = (0..9)
                 .map(|n| {
-                    elaborate(if n % 2 == 0 { "=same" } else { "other\r\n" }).with("ratio", "Number", n.to_string())
+                    elaborate(if n % 2 == 0 { "=same" } else { "other\r\n" }).with(
+                        "ratio",
+                        "Number",
+                        n.to_string(),
+                    )
                 })
                 .collect();
-            contents.iter().for_each(|content| drop(rig.sandbox.world().dead_letter("orders.fifo", content.clone())));
-            rig.sandbox.world().create_queue("test.fifo", &[("ContentBasedDeduplication", "true")]);
+            contents.iter().for_each(|content| {
+                drop(
+                    rig.sandbox
+                        .world()
+                        .dead_letter("orders.fifo", content.clone()),
+                )
+            });
+            rig.sandbox
+                .world()
+                .create_queue("test.fifo", &[("ContentBasedDeduplication", "true")]);
             rig.scan("orders-dlq.fifo").await;
-            let exported = messages(&rig.engine, "orders-dlq.fifo", Place::Queue).await.unwrap();
+            let exported = messages(&rig.engine, "orders-dlq.fifo", Place::Queue)
+                .await
+                .unwrap();
             let file = rig.dir.path().join("export");
             std::fs::write(
                 &file,
-                [format.header(), exported.iter().flat_map(|message| format.record(message)).collect()].concat(),
+                [
+                    format.header(),
+                    exported
+                        .iter()
+                        .flat_map(|message| format.record(message))
+                        .collect(),
+                ]
+                .concat(),
             )
             .unwrap();
             let import = rig
@@ -227,7 +349,14 @@ fn export_then_import_is_exact_and_in_order_although_bodies_repeat() {
 fn a_bad_record_stops_an_import_before_anything_is_sent() {
     rig(async |rig| {
         let file = rig.dir.path().join("import");
-        std::fs::write(&file, format!("{{\"body\":\"fine\"}}\n{{\"body\":\"{}\"}}", "x".repeat(2 << 20))).unwrap();
+        std::fs::write(
+            &file,
+            format!(
+                "{{\"body\":\"fine\"}}\n{{\"body\":\"{}\"}}",
+                "x".repeat(2 << 20)
+            ),
+        )
+        .unwrap();
         let error = rig
             .engine
             .preview_import(
@@ -237,7 +366,12 @@ fn a_bad_record_stops_an_import_before_anything_is_sent() {
             )
             .await
             .unwrap_err();
-        assert!(error.message.starts_with("Line 2 cannot be imported: it is 2,097,152 bytes"), "{error}");
+        assert!(
+            error
+                .message
+                .starts_with("Line 2 cannot be imported: it is 2,097,152 bytes"),
+            "{error}"
+        );
         assert_eq!(rig.depth("orders").0, 0);
     });
 }
@@ -246,7 +380,10 @@ fn a_bad_record_stops_an_import_before_anything_is_sent() {
 fn a_trigger_is_paused_and_capped_with_its_earlier_value_on_record() {
     rig(async |rig| {
         consume(&rig, Logs::Nothing, true);
-        let change = |change| Request { trigger: Some(change), ..Request::new(Kind::Trigger, &"orders".into()) };
+        let change = |change| Request {
+            trigger: Some(change),
+            ..Request::new(Kind::Trigger, &"orders".into())
+        };
         rig.run(change(TriggerChange::Cap(Some(2)))).await;
         let paused = rig.run(change(TriggerChange::Pause)).await;
         assert_eq!(
@@ -262,10 +399,22 @@ fn a_sample_that_could_not_be_sent_is_still_a_sample() {
     rig(async |rig| {
         rig.fill("orders", 30, 0);
         rig.scan("orders-dlq").await;
-        rig.sandbox.world().faults.errors.insert("SendMessageBatch".into(), "AccessDenied".into());
-        let job = rig.run(Request { try_first: Some(5), ..request(Kind::Redrive, "orders-dlq", All) }).await;
+        rig.sandbox
+            .world()
+            .faults
+            .errors
+            .insert("SendMessageBatch".into(), "AccessDenied".into());
+        let job = rig
+            .run(Request {
+                try_first: Some(5),
+                ..request(Kind::Redrive, "orders-dlq", All)
+            })
+            .await;
         rig.sandbox.world().faults.errors.clear();
-        assert_eq!((rig.resume(&job).await.state, rig.depth("orders").0), (JobState::Trying, 5));
+        assert_eq!(
+            (rig.resume(&job).await.state, rig.depth("orders").0),
+            (JobState::Trying, 5)
+        );
     });
 }
 
@@ -275,8 +424,12 @@ fn a_function_that_lists_the_message_as_failed_has_not_processed_it() {
         consume(&rig, Logs::Nothing, false);
         rig.sandbox.world().triggers[0].partial_responses = true;
         rig.fill("orders", 1, 0);
-        let job =
-            rig.run(Request { to: Some(function_arn("charge")), ..request(Kind::Redrive, "orders-dlq", All) }).await;
+        let job = rig
+            .run(Request {
+                to: Some(function_arn("charge")),
+                ..request(Kind::Redrive, "orders-dlq", All)
+            })
+            .await;
         assert_eq!((job.counts.failed, rig.depth("orders-dlq")), (1, (1, 0)));
     });
 }

@@ -6,7 +6,10 @@ use nixie_engine::{Config, Engine, config};
 use crate::support::*;
 
 fn from(place: Place, kind: Kind) -> Request {
-    Request { from: place, ..request(kind, "orders-dlq", All) }
+    Request {
+        from: place,
+        ..request(kind, "orders-dlq", All)
+    }
 }
 
 /// Takes six into custody, and starts Nixie afresh.
@@ -27,24 +30,46 @@ fn custody_outlives_its_queue() {
             }
             rig.sandbox.world().queues.remove("orders-dlq");
             sleep(100).await;
-            assert_eq!(messages(&rig.engine, "orders-dlq", Place::Custody).await.unwrap().len(), 6);
+            assert_eq!(
+                messages(&rig.engine, "orders-dlq", Place::Custody)
+                    .await
+                    .unwrap()
+                    .len(),
+                6
+            );
             rig.engine.read_accounts(&operator(), false).await;
             let first = rig.engine.queues(&operator()).await.unwrap().remove(0);
-            assert_eq!((&*first.name, first.in_custody, first.visible), ("orders-dlq", 6, None));
+            assert_eq!(
+                (&*first.name, first.in_custody, first.visible),
+                ("orders-dlq", 6, None)
+            );
 
-            let put_back = rig.engine.preview(&operator(), from(Place::Custody, Kind::PutBack)).await;
+            let put_back = rig
+                .engine
+                .preview(&operator(), from(Place::Custody, Kind::PutBack))
+                .await;
             assert_eq!(put_back.unwrap_err().kind, ErrorKind::NotFound);
             let job = rig.run(from(Place::Custody, Kind::Redrive)).await;
-            assert_eq!((job.state, job.counts.done, rig.depth("orders").0), (JobState::Finished, 6, 6));
+            assert_eq!(
+                (job.state, job.counts.done, rig.depth("orders").0),
+                (JobState::Finished, 6, 6)
+            );
             rig.engine.follow(&operator(), job.id).await.unwrap();
             assert_eq!(rig.engine.queues(&operator()).await.unwrap().len(), 3);
             let overview = rig.engine.overview(&operator()).await.unwrap();
-            let spots = rig.engine.places_to_search(&operator(), &overview).await.unwrap();
+            let spots = rig
+                .engine
+                .places_to_search(&operator(), &overview)
+                .await
+                .unwrap();
             assert_eq!(
                 Vec::from_iter(spots.iter().map(|spot| (&*spot.at.name, spot.place))),
                 [("orders-dlq", Place::Archive)]
             );
-            assert_eq!(rig.run(from(Place::Archive, Kind::Erase)).await.counts.done, 6);
+            assert_eq!(
+                rig.run(from(Place::Archive, Kind::Erase)).await.counts.done,
+                6
+            );
         });
     }
 }
@@ -54,12 +79,40 @@ fn custody_is_read_and_erased_while_aws_is_down_and_a_redrive_says_why_not() {
     rig(async |mut rig| {
         restart_with_custody(&mut rig, Config::default()).await;
         rig.sandbox.world().faults.expired_token = 1.0;
-        assert_eq!(messages(&rig.engine, "orders-dlq", Place::Custody).await.unwrap().len(), 6);
-        let redrive = rig.engine.preview(&operator(), from(Place::Custody, Kind::Redrive)).await;
+        assert_eq!(
+            messages(&rig.engine, "orders-dlq", Place::Custody)
+                .await
+                .unwrap()
+                .len(),
+            6
+        );
+        let redrive = rig
+            .engine
+            .preview(&operator(), from(Place::Custody, Kind::Redrive))
+            .await;
         assert_eq!(redrive.unwrap_err().kind, ErrorKind::Credentials);
-        let (erase, arn) = (from(Place::Custody, Kind::Erase), sandbox::queue_arn("orders-dlq"));
-        assert!(rig.engine.preview(&operator(), erase.clone()).await.unwrap_err().remedy.contains(&arn));
-        assert_eq!(rig.run(Request { queue: arn, ..erase }).await.counts.done, 6);
+        let (erase, arn) = (
+            from(Place::Custody, Kind::Erase),
+            sandbox::queue_arn("orders-dlq"),
+        );
+        assert!(
+            rig.engine
+                .preview(&operator(), erase.clone())
+                .await
+                .unwrap_err()
+                .remedy
+                .contains(&arn)
+        );
+        assert_eq!(
+            rig.run(Request {
+                queue: arn,
+                ..erase
+            })
+            .await
+            .counts
+            .done,
+            6
+        );
     });
 }
 
@@ -67,8 +120,17 @@ fn custody_is_read_and_erased_while_aws_is_down_and_a_redrive_says_why_not() {
 fn a_deleted_queues_custody_keeps_to_roles_and_to_the_filters_that_its_queue_passed() {
     let config = |name: &str, queues: &str, team: &str| {
         let (queues, tags) = (vec![queues.into()], [("team".into(), team.into())].into());
-        let account = vec![config::Account { name: name.into(), queues, tags, ..Default::default() }];
-        Config { account, durable_data_dir: true, ..Config::default() }
+        let account = vec![config::Account {
+            name: name.into(),
+            queues,
+            tags,
+            ..Default::default()
+        }];
+        Config {
+            account,
+            durable_data_dir: true,
+            ..Config::default()
+        }
     };
     for (later, role, may) in [
         (config("main", "*", "pay"), Role::Reader, true),
@@ -79,11 +141,21 @@ fn a_deleted_queues_custody_keeps_to_roles_and_to_the_filters_that_its_queue_pas
         (config("renamed", "*", "web"), Role::Reader, false),
     ] {
         rig_with(config("main", "*", "pay"), async |mut rig| {
-            rig.sandbox.world().queue("orders-dlq").tags.insert("team".into(), "pay".into());
+            rig.sandbox
+                .world()
+                .queue("orders-dlq")
+                .tags
+                .insert("team".into(), "pay".into());
             restart_with_custody(&mut rig, later).await;
             rig.sandbox.world().queues.remove("orders-dlq");
             let (actor, queue) = (Actor::with_role("someone", role), "orders-dlq".into());
-            assert_eq!(rig.engine.messages(&actor, &queue, Place::Custody, &All, 0..9).await.is_ok(), may);
+            assert_eq!(
+                rig.engine
+                    .messages(&actor, &queue, Place::Custody, &All, 0..9)
+                    .await
+                    .is_ok(),
+                may
+            );
         });
     }
 }
@@ -97,7 +169,13 @@ fn another_aws_accounts_custody_is_not_taken_for_that_of_a_deleted_queue() {
         store
             .execute("UPDATE jobs SET queue_key = replace(queue_key, ':000000000000:', ':111111111111:')", [])
             .unwrap();
-        assert_eq!(messages(&rig.engine, "orders-dlq", Place::Custody).await.unwrap_err().kind, ErrorKind::NotFound);
+        assert_eq!(
+            messages(&rig.engine, "orders-dlq", Place::Custody)
+                .await
+                .unwrap_err()
+                .kind,
+            ErrorKind::NotFound
+        );
     });
 }
 
@@ -107,11 +185,28 @@ fn the_archive_says_how_a_message_got_there_and_a_restore_warns_of_what_was_deli
         restart_with_custody(&mut rig, Config::default()).await;
         let job = rig.run(from(Place::Custody, Kind::Redrive)).await;
         let id = &rig.items(&job).await[0].id;
-        let detail = rig.engine.message(&operator(), &"orders-dlq".into(), Place::Archive, id, PATIENT).await.unwrap();
+        let detail = rig
+            .engine
+            .message(
+                &operator(),
+                &"orders-dlq".into(),
+                Place::Archive,
+                id,
+                PATIENT,
+            )
+            .await
+            .unwrap();
         let removal = detail.removal.unwrap();
         assert_eq!(removal.to_string(), "Redriven by operator in job 2");
         assert_eq!((removal.until.unwrap() - removal.at).num_days(), 14);
-        let warnings = rig.preview(from(Place::Archive, Kind::Restore)).await.preview.warnings;
-        assert_eq!(warnings, ["6 messages went out in a redrive. Another would deliver them twice."]);
+        let warnings = rig
+            .preview(from(Place::Archive, Kind::Restore))
+            .await
+            .preview
+            .warnings;
+        assert_eq!(
+            warnings,
+            ["6 messages went out in a redrive. Another would deliver them twice."]
+        );
     });
 }

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use model::{
-    Actor, Cause, Confirmation, Coverage, Item, Job, Kind, ListQuery, Listing, Message, Place, Rate, Request, Role,
-    Selection,
+    Actor, Cause, Confirmation, Coverage, Item, Job, Kind, ListQuery, Listing, Message, Place,
+    Rate, Request, Role, Selection,
 };
 pub use nixie_engine::PATIENT;
 use nixie_engine::{Config, Engine, ScanOptions};
@@ -15,7 +15,9 @@ pub fn operator() -> Actor {
 
 /// In memory where the system offers that, since thousands of durable commits are slow on a disk.
 pub fn scratch() -> TempDir {
-    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+    tempfile::tempdir_in("/dev/shm")
+        .or_else(|_| tempfile::tempdir())
+        .unwrap()
 }
 
 pub async fn sleep(seconds: u64) {
@@ -38,7 +40,13 @@ pub struct Rig {
 }
 
 pub fn rig(test: impl AsyncFnOnce(Rig)) {
-    rig_with(Config { durable_data_dir: true, ..Config::default() }, test);
+    rig_with(
+        Config {
+            durable_data_dir: true,
+            ..Config::default()
+        },
+        test,
+    );
 }
 
 pub fn rig_with(config: Config, test: impl AsyncFnOnce(Rig)) {
@@ -51,12 +59,22 @@ pub fn rig_with(config: Config, test: impl AsyncFnOnce(Rig)) {
             world.create_pair("orders.fifo", "orders-dlq.fifo", 5);
         }
         let engine = Engine::open(config, dir.path(), Some(sandbox.sdk_config())).unwrap();
-        test(Rig { sandbox, engine, dir }).await;
+        test(Rig {
+            sandbox,
+            engine,
+            dir,
+        })
+        .await;
     });
 }
 
 pub fn request(kind: Kind, queue: &str, selection: Selection) -> Request {
-    Request { selection: Some(selection), rate: Some(Rate::MAX), one_pass: true, ..Request::new(kind, &queue.into()) }
+    Request {
+        selection: Some(selection),
+        rate: Some(Rate::MAX),
+        one_pass: true,
+        ..Request::new(kind, &queue.into())
+    }
 }
 
 pub fn matching(query: &str) -> Selection {
@@ -67,14 +85,23 @@ impl Rig {
     /// Dead-letters `{"n":0}` and so on from `source`, in `groups` groups if it is a FIFO queue. Returns their ids.
     pub fn fill(&self, source: &str, count: usize, groups: usize) -> Vec<String> {
         let content = |n: usize| Content {
-            group: source.ends_with(".fifo").then(|| format!("g{}", n % groups)),
+            group: source
+                .ends_with(".fifo")
+                .then(|| format!("g{}", n % groups)),
             ..Content::new(format!(r#"{{"n":{n}}}"#))
         };
-        (0..count).map(|n| self.sandbox.world().dead_letter(source, content(n))).collect()
+        (0..count)
+            .map(|n| self.sandbox.world().dead_letter(source, content(n)))
+            .collect()
     }
 
     pub fn bodies(&self, queue: &str) -> Vec<String> {
-        self.sandbox.world().queue(queue).messages().map(|message| message.content.body.clone()).collect()
+        self.sandbox
+            .world()
+            .queue(queue)
+            .messages()
+            .map(|message| message.content.body.clone())
+            .collect()
     }
 
     /// How many it has, and how many of those are hidden.
@@ -84,9 +111,14 @@ impl Rig {
     }
 
     pub async fn scan(&self, queue: &str) -> Coverage {
-        Engine::scanned(self.engine.scan(&operator(), &queue.into(), ScanOptions::default()).await.unwrap())
-            .await
-            .unwrap()
+        Engine::scanned(
+            self.engine
+                .scan(&operator(), &queue.into(), ScanOptions::default())
+                .await
+                .unwrap(),
+        )
+        .await
+        .unwrap()
     }
 
     pub async fn preview(&self, request: Request) -> Job {
@@ -94,8 +126,14 @@ impl Rig {
     }
 
     pub async fn start(&self, preview: &Job) -> Job {
-        let confirmation = Confirmation { typed_name: Some(preview.queue.clone()), ..Confirmation::default() };
-        self.engine.confirm(&operator(), preview.id, confirmation).await.unwrap()
+        let confirmation = Confirmation {
+            typed_name: Some(preview.queue.clone()),
+            ..Confirmation::default()
+        };
+        self.engine
+            .confirm(&operator(), preview.id, confirmation)
+            .await
+            .unwrap()
     }
 
     pub async fn wait(&self, job: &Job) -> Job {
@@ -103,20 +141,39 @@ impl Rig {
     }
 
     pub async fn run(&self, request: Request) -> Job {
-        self.wait(&self.start(&self.preview(request).await).await).await
+        self.wait(&self.start(&self.preview(request).await).await)
+            .await
     }
 
     pub async fn resume(&self, job: &Job) -> Job {
-        self.wait(&self.engine.resume(&operator(), job.id, Confirmation::default()).await.unwrap()).await
+        self.wait(
+            &self
+                .engine
+                .resume(&operator(), job.id, Confirmation::default())
+                .await
+                .unwrap(),
+        )
+        .await
     }
 
     pub async fn items(&self, job: &Job) -> Vec<Item> {
-        self.engine.job_items(&operator(), job.id, false, 0, usize::MAX).await.unwrap()
+        self.engine
+            .job_items(&operator(), job.id, false, 0, usize::MAX)
+            .await
+            .unwrap()
     }
 
     pub async fn list(&self, queue: &str, place: Place, search: &str) -> Listing {
-        let query = ListQuery { search: search.into(), limit: usize::MAX, ..ListQuery::default() };
-        self.engine.listing(&operator(), &queue.into(), place, query, PATIENT).await.unwrap().unwrap()
+        let query = ListQuery {
+            search: search.into(),
+            limit: usize::MAX,
+            ..ListQuery::default()
+        };
+        self.engine
+            .listing(&operator(), &queue.into(), place, query, PATIENT)
+            .await
+            .unwrap()
+            .unwrap()
     }
 
     pub async fn causes(&self, queue: &str) -> Vec<Cause> {
@@ -126,7 +183,15 @@ impl Rig {
 }
 
 pub async fn messages(engine: &Engine, queue: &str, place: Place) -> model::Result<Vec<Message>> {
-    let (_, mut batches) = engine.messages(&operator(), &queue.into(), place, &Selection::All, 0..usize::MAX).await?;
+    let (_, mut batches) = engine
+        .messages(
+            &operator(),
+            &queue.into(),
+            place,
+            &Selection::All,
+            0..usize::MAX,
+        )
+        .await?;
     let mut all = Vec::new();
     while let Some(batch) = batches.recv().await {
         all.extend(batch?);

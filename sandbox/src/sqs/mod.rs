@@ -51,19 +51,45 @@ impl World {
     }
 
     fn sources_of(&self, dlq: &str) -> Vec<&String> {
-        self.queues.keys().filter(|name| self.redrive_policy(name).is_some_and(|(target, _)| target == dlq)).collect()
+        self.queues
+            .keys()
+            .filter(|name| {
+                self.redrive_policy(name)
+                    .is_some_and(|(target, _)| target == dlq)
+            })
+            .collect()
     }
 
     fn spend_quota(&mut self, action: &str, name: &str) -> Answer<()> {
-        let Some(quota) = self.faults.fifo_quota.filter(|_| name.ends_with(".fifo")) else { return Ok(()) };
-        let (second, used) = self.quota_use.entry((action.into(), name.into())).or_default();
-        (*second, *used) = (self.now / 1000, if *second == self.now / 1000 { *used + 1 } else { 1 });
-        if *used > quota { Err(refuse("RequestThrottled", "Rate exceeded.")) } else { Ok(()) }
+        let Some(quota) = self.faults.fifo_quota.filter(|_| name.ends_with(".fifo")) else {
+            return Ok(());
+        };
+        let (second, used) = self
+            .quota_use
+            .entry((action.into(), name.into()))
+            .or_default();
+        (*second, *used) = (
+            self.now / 1000,
+            if *second == self.now / 1000 {
+                *used + 1
+            } else {
+                1
+            },
+        );
+        if *used > quota {
+            Err(refuse("RequestThrottled", "Rate exceeded."))
+        } else {
+            Ok(())
+        }
     }
 
     /// Without `MaxResults` SQS cuts a list at 1,000 and gives no token.
     fn list(&self, key: &str, names: Vec<&String>, request: &Request) -> Answer {
-        let (names, next) = page(names, request.next_token.as_deref(), request.max_results.unwrap_or(1000).min(1000));
+        let (names, next) = page(
+            names,
+            request.next_token.as_deref(),
+            request.max_results.unwrap_or(1000).min(1000),
+        );
         let urls: Vec<String> = names.iter().map(|name| self.queue_url(name)).collect();
         ok(json!({key: urls, "NextToken": request.max_results.and(next)}))
     }
@@ -71,23 +97,35 @@ impl World {
 
 pub(crate) async fn handle(sandbox: &Sandbox, action: &str, body: &[u8]) -> Answer {
     let request: Request = parse(body)?;
-    sandbox.world().spend_quota(action, last_part(&request.queue_url))?;
+    sandbox
+        .world()
+        .spend_quota(action, last_part(&request.queue_url))?;
     if action == "ReceiveMessage" {
         return receive::long_poll(sandbox, &request).await;
     }
     let world = &mut *sandbox.world();
     match action {
         "CreateQueue" => {
-            let attributes: Vec<_> = request.attributes.iter().map(|(k, v)| (k.as_str(), v.as_str())).collect();
+            let attributes: Vec<_> = request
+                .attributes
+                .iter()
+                .map(|(k, v)| (k.as_str(), v.as_str()))
+                .collect();
             world.create_queue(&request.queue_name, &attributes);
             ok(json!({"QueueUrl": world.queue_url(&request.queue_name)}))
         }
-        "GetQueueUrl" if request.owner.as_ref().is_some_and(|owner| owner != ACCOUNT) => {
-            Err(refuse("QueueDoesNotExist", "The specified queue does not exist."))
+        "GetQueueUrl" if request.owner.as_ref().is_some_and(|owner| owner != ACCOUNT) => Err(
+            refuse("QueueDoesNotExist", "The specified queue does not exist."),
+        ),
+        "GetQueueUrl" => {
+            ok(json!({"QueueUrl": world.queue_url(world.existing(&request.queue_name)?)}))
         }
-        "GetQueueUrl" => ok(json!({"QueueUrl": world.queue_url(world.existing(&request.queue_name)?)})),
         "ListQueues" => {
-            let names = world.queues.keys().filter(|name| name.starts_with(&request.queue_name_prefix)).collect();
+            let names = world
+                .queues
+                .keys()
+                .filter(|name| name.starts_with(&request.queue_name_prefix))
+                .collect();
             world.list("QueueUrls", names, &request)
         }
         "StartMessageMoveTask" => move_task::start(world, &request),
@@ -104,8 +142,14 @@ fn on_queue(world: &mut World, action: &str, request: Request) -> Answer {
             let lag = world.faults.counter_lag_ms;
             let queue = world.queue(name);
             let mut attributes = queue.attributes.clone();
-            for (suffix, count) in ["", "NotVisible", "Delayed"].iter().zip(queue.lagging_counters(now, lag)) {
-                attributes.insert(format!("ApproximateNumberOfMessages{suffix}"), count.to_string());
+            for (suffix, count) in ["", "NotVisible", "Delayed"]
+                .iter()
+                .zip(queue.lagging_counters(now, lag))
+            {
+                attributes.insert(
+                    format!("ApproximateNumberOfMessages{suffix}"),
+                    count.to_string(),
+                );
             }
             attributes.insert("QueueArn".into(), queue_arn(name));
             ok(json!({"Attributes": attributes}))
@@ -133,6 +177,9 @@ fn on_queue(world: &mut World, action: &str, request: Request) -> Answer {
         "SendMessageBatch" | "DeleteMessageBatch" | "ChangeMessageVisibilityBatch" => {
             batches::handle(world, action, name, request.entries)
         }
-        _ => Err(refuse("UnsupportedOperation", format!("The sandbox does not implement {action}."))),
+        _ => Err(refuse(
+            "UnsupportedOperation",
+            format!("The sandbox does not implement {action}."),
+        )),
     }
 }

@@ -21,10 +21,20 @@ pub(crate) struct MoveTask {
 pub(super) fn start(world: &mut World, request: &Request) -> Answer {
     let source = world.existing(&request.source_arn)?;
     if world.sources_of(source).is_empty() {
-        return Err(refuse("InvalidParameterValue", "Source queue must be configured as a Dead Letter Queue."));
+        return Err(refuse(
+            "InvalidParameterValue",
+            "Source queue must be configured as a Dead Letter Queue.",
+        ));
     }
-    if world.move_tasks.iter().any(|task| task.source == source && task.status == "RUNNING") {
-        return Err(refuse("InvalidParameterValue", "There is already a task running."));
+    if world
+        .move_tasks
+        .iter()
+        .any(|task| task.source == source && task.status == "RUNNING")
+    {
+        return Err(refuse(
+            "InvalidParameterValue",
+            "There is already a task running.",
+        ));
     }
     let task = MoveTask {
         source: source.into(),
@@ -42,7 +52,12 @@ pub(super) fn start(world: &mut World, request: &Request) -> Answer {
 
 pub(super) fn list(world: &World, request: &Request) -> Answer {
     let source = world.existing(&request.source_arn)?;
-    let tasks = world.move_tasks.iter().enumerate().rev().filter(|(_, task)| task.source == source);
+    let tasks = world
+        .move_tasks
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(_, task)| task.source == source);
     let tasks = tasks.take(request.max_results.unwrap_or(1).min(10)).map(|(handle, task)| {
         json!({
             "TaskHandle": (task.status == "RUNNING").then(|| handle.to_string()),
@@ -55,7 +70,11 @@ pub(super) fn list(world: &World, request: &Request) -> Answer {
 }
 
 pub(super) fn cancel(world: &mut World, request: &Request) -> Answer {
-    let task = request.task_handle.parse().ok().and_then(|handle: usize| world.move_tasks.get_mut(handle));
+    let task = request
+        .task_handle
+        .parse()
+        .ok()
+        .and_then(|handle: usize| world.move_tasks.get_mut(handle));
     let task = task.filter(|task| task.status == "RUNNING");
     let task = task.ok_or_else(|| refuse("ResourceNotFoundException", "Task does not exist."))?;
     task.status = "CANCELLED";
@@ -66,14 +85,18 @@ impl World {
     pub(crate) fn run_move_tasks(&mut self) {
         let mut tasks = std::mem::take(&mut self.move_tasks);
         for task in tasks.iter_mut().filter(|task| task.status == "RUNNING") {
-            let batch = self.queue(&task.source).next_batch(task.rate.min(task.total - task.moved));
+            let batch = self
+                .queue(&task.source)
+                .next_batch(task.rate.min(task.total - task.moved));
             if batch.is_empty() {
                 task.status = "COMPLETED";
             }
             for seq in batch {
                 let message = self.queue(&task.source).messages[&seq].clone();
-                let Some(destination) = task.destination.as_ref().or(message.source.as_ref()) else {
-                    (task.status, task.failure) = ("FAILED", Some("CouldNotDetermineMessageSource"));
+                let Some(destination) = task.destination.as_ref().or(message.source.as_ref())
+                else {
+                    (task.status, task.failure) =
+                        ("FAILED", Some("CouldNotDetermineMessageSource"));
                     break;
                 };
                 self.send(last_part(destination), (*message.content).clone());

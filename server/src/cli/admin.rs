@@ -50,22 +50,49 @@ impl Cli {
                 working + usize::from(status.problem.is_none()),
                 failing + rows.iter().filter(|row| row["state"] == "failed").count(),
             );
-            self.out.table(&["ACCOUNT", "ACTION", "STATE", "DETAIL"], rows, |row| {
-                ["account", "action", "state", "detail"].map(|key| row[key].as_str().unwrap_or_default().into()).into()
-            });
+            self.out
+                .table(&["ACCOUNT", "ACTION", "STATE", "DETAIL"], rows, |row| {
+                    ["account", "action", "state", "detail"]
+                        .map(|key| row[key].as_str().unwrap_or_default().into())
+                        .into()
+                });
         }
         say("Permissions that receive or change messages are never tried here.");
-        if working == 0 { Exit::NoneDone } else { Exit::unless_partial(failing > 0) }
+        if working == 0 {
+            Exit::NoneDone
+        } else {
+            Exit::unless_partial(failing > 0)
+        }
     }
 
     pub(super) async fn administer(&self, command: Command) -> Result<Exit> {
         let (engine, actor) = (&self.engine, &self.actor);
         let (value, words) = match command {
-            Command::Note { queue, cause, text, owner } => {
-                engine.set_note(actor, &self.address(&queue), &cause, Note { text, owner, ..Note::default() }).await?;
+            Command::Note {
+                queue,
+                cause,
+                text,
+                owner,
+            } => {
+                engine
+                    .set_note(
+                        actor,
+                        &self.address(&queue),
+                        &cause,
+                        Note {
+                            text,
+                            owner,
+                            ..Note::default()
+                        },
+                    )
+                    .await?;
                 (json!({"cause": cause}), "Noted.".into())
             }
-            Command::Token(Token::Create { name, role, expires }) => {
+            Command::Token(Token::Create {
+                name,
+                role,
+                expires,
+            }) => {
                 let token = engine.create_token(actor, &name, role, expires).await?;
                 [
                     (
@@ -83,23 +110,39 @@ impl Cli {
                 (json!({"name": name, "token": token}), token)
             }
             Command::Token(Token::List) => {
-                self.out.table(&["NAME", "ROLE", "EXPIRES"], engine.tokens().await?, |token| {
-                    vec![token.name.clone(), or_dash(token.role), time(token.expires_at)]
-                });
+                self.out.table(
+                    &["NAME", "ROLE", "EXPIRES"],
+                    engine.tokens().await?,
+                    |token| {
+                        vec![
+                            token.name.clone(),
+                            or_dash(token.role),
+                            time(token.expires_at),
+                        ]
+                    },
+                );
                 return Ok(Exit::AllDone);
             }
-            Command::Token(Token::Revoke { name }) => {
-                engine.revoke_token(actor, &name).await.map(|()| (json!({"name": name}), "Revoked.".into()))?
-            }
-            Command::SignOut { name } => engine
-                .end_sessions_of(actor, &name)
+            Command::Token(Token::Revoke { name }) => engine
+                .revoke_token(actor, &name)
                 .await
-                .map(|ended| (json!({"ended": ended}), format!("Ended {}.", model::words::plural(ended, "session"))))?,
+                .map(|()| (json!({"name": name}), "Revoked.".into()))?,
+            Command::SignOut { name } => {
+                engine.end_sessions_of(actor, &name).await.map(|ended| {
+                    (
+                        json!({"ended": ended}),
+                        format!("Ended {}.", model::words::plural(ended, "session")),
+                    )
+                })?
+            }
             Command::Backup { file } => {
                 engine.backup(&file).await?;
                 (
                     json!({"file": file}),
-                    format!("Wrote {}. To restore it, put it in an empty data directory as nixie.db.", file.display()),
+                    format!(
+                        "Wrote {}. To restore it, put it in an empty data directory as nixie.db.",
+                        file.display()
+                    ),
                 )
             }
             _ => return Ok(self.doctor().await),

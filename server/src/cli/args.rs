@@ -19,10 +19,22 @@ pub struct Args {
     #[arg(long, global = true, help_heading = "Everywhere")]
     pub json: bool,
     /// Where the store is kept
-    #[arg(long, global = true, env = "NIXIE_DATA_DIR", value_name = "DIR", help_heading = "Everywhere")]
+    #[arg(
+        long,
+        global = true,
+        env = "NIXIE_DATA_DIR",
+        value_name = "DIR",
+        help_heading = "Everywhere"
+    )]
     pub data_dir: Option<PathBuf>,
     /// A TOML configuration file
-    #[arg(long, global = true, env = "NIXIE_CONFIG", value_name = "FILE", help_heading = "Everywhere")]
+    #[arg(
+        long,
+        global = true,
+        env = "NIXIE_CONFIG",
+        value_name = "FILE",
+        help_heading = "Everywhere"
+    )]
     pub config: Option<PathBuf>,
     /// Which configured account, when there are several
     #[arg(long, global = true, value_name = "NAME", help_heading = "Everywhere")]
@@ -59,7 +71,8 @@ pub struct Select {
 impl Select {
     pub fn selection(self) -> Option<Selection> {
         let ids = (!self.ids.is_empty()).then_some(Selection::Ids(self.ids));
-        ids.or(self.query.map(Selection::Where)).or(self.all.then_some(Selection::All))
+        ids.or(self.query.map(Selection::Where))
+            .or(self.all.then_some(Selection::All))
     }
 }
 
@@ -301,7 +314,12 @@ pub enum Command {
         #[arg(long, default_value = "1h", value_parser = humantime::parse_duration)]
         since: Duration,
         /// Only those with this text in a line
-        #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+        #[arg(
+            long,
+            value_name = "TEXT",
+            default_value = "",
+            hide_default_value = true
+        )]
         grep: String,
         /// Only those that failed
         #[arg(long)]

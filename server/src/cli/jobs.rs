@@ -16,7 +16,13 @@ fn exit(job: &Job) -> Exit {
         || job.error.is_some()
         || !matches!(job.state, JobState::Finished | JobState::Preview);
     match () {
-        _ if job.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Question) => Exit::Usage,
+        _ if job
+            .error
+            .as_ref()
+            .is_some_and(|error| error.kind == ErrorKind::Question) =>
+        {
+            Exit::Usage
+        }
         _ if job.state == JobState::Running => Exit::InPart,
         _ if left && counts.done == 0 && counts.maybe_duplicated == 0 => Exit::NoneDone,
         _ => Exit::unless_partial(left || !job.complete),
@@ -28,7 +34,14 @@ fn totals(job: &Job) -> String {
     let parts = [
         (counts.failed, "failed"),
         (counts.not_found, "not found"),
-        (counts.remaining, if job.preview.drains { "or so left" } else { "left" }),
+        (
+            counts.remaining,
+            if job.preview.drains {
+                "or so left"
+            } else {
+                "left"
+            },
+        ),
         (counts.maybe_duplicated, "maybe duplicated"),
         (counts.processed, "seen processed"),
         (counts.came_back, "came back"),
@@ -46,17 +59,32 @@ fn totals(job: &Job) -> String {
             JobState::Running => "is running".into(),
             state => state.to_string(),
         },
-        if job.kind.has_items() { format!(": {} done{parts}", words::count(counts.done)) } else { String::new() }
+        if job.kind.has_items() {
+            format!(": {} done{parts}", words::count(counts.done))
+        } else {
+            String::new()
+        }
     )
 }
 
 impl Cli {
     fn show_heading(&self, job: &Job) {
         let account = self.engine.account_label(&job.account);
-        let production = if account.production { format!(", PRODUCTION ({})", account.name) } else { String::new() };
-        let place =
-            [account.id, account.region].into_iter().flatten().map(|part| format!(", {part}")).collect::<String>();
-        say(format!("{}\n  on {}{place}{production}", job.title(), self.label(&job.account, &job.queue)));
+        let production = if account.production {
+            format!(", PRODUCTION ({})", account.name)
+        } else {
+            String::new()
+        };
+        let place = [account.id, account.region]
+            .into_iter()
+            .flatten()
+            .map(|part| format!(", {part}"))
+            .collect::<String>();
+        say(format!(
+            "{}\n  on {}{place}{production}",
+            job.title(),
+            self.label(&job.account, &job.queue)
+        ));
     }
 
     async fn show_preview(&self, job: &Job) -> Result<()> {
@@ -64,27 +92,49 @@ impl Cli {
         for route in &job.preview.routes {
             say(format!(
                 "  {}to {}: {}",
-                if route.count > 0 && !job.preview.drains { words::count(route.count) + " " } else { String::new() },
+                if route.count > 0 && !job.preview.drains {
+                    words::count(route.count) + " "
+                } else {
+                    String::new()
+                },
                 words::target(&route.target),
                 route.how
             ));
         }
         if job.request.try_first.is_some() {
-            let then =
-                if job.request.auto_continue { "follow if the logs show those processed" } else { "wait for you" };
-            say(format!("  {} go first, and the rest {then}", job.preview.sample));
+            let then = if job.request.auto_continue {
+                "follow if the logs show those processed"
+            } else {
+                "wait for you"
+            };
+            say(format!(
+                "  {} go first, and the rest {then}",
+                job.preview.sample
+            ));
         }
-        if let Some(rate) = job.rate.0.filter(|rate| job.preview.count > u64::from(rate.get())) {
+        if let Some(rate) = job
+            .rate
+            .0
+            .filter(|rate| job.preview.count > u64::from(rate.get()))
+        {
             say(format!(
                 "  at {rate} a second, which takes about {}; --rate changes that",
                 words::span((job.preview.count / u64::from(rate.get())) as i64)
             ));
         }
-        job.preview.notes.iter().for_each(|note| say(format!("  {note}")));
-        job.preview.warnings.iter().for_each(|warning| say(format!("  Warning: {warning}")));
+        job.preview
+            .notes
+            .iter()
+            .for_each(|note| say(format!("  {note}")));
+        job.preview
+            .warnings
+            .iter()
+            .for_each(|warning| say(format!("  Warning: {warning}")));
         for diff in self.engine.diffs(&self.actor, job).await? {
             say(format!("  The change to {}:", diff.id));
-            diff.lines.iter().for_each(|(sign, line)| say(format!("  {sign} {line}")));
+            diff.lines
+                .iter()
+                .for_each(|(sign, line)| say(format!("  {sign} {line}")));
         }
         Ok(())
     }
@@ -94,7 +144,9 @@ impl Cli {
         self.show_preview(&job).await?;
         if consent.dry_run || matches_nothing {
             let words = match (matches_nothing, job.kind) {
-                (true, Kind::Restore) => "No message matches. One leaves the archive when it is restored or expires.",
+                (true, Kind::Restore) => {
+                    "No message matches. One leaves the archive when it is restored or expires."
+                }
                 (true, _) => "No message matches.",
                 (false, _) => "Nothing was changed.",
             };
@@ -105,19 +157,33 @@ impl Cli {
             (true, _) => job.queue.clone(),
             (false, true) => ask(&format!("Type {} to confirm:", job.queue)).await?,
             (false, false) if agrees("Go ahead?").await? => String::new(),
-            (false, false) => return Err(ErrorKind::Conflict.error("It was not confirmed.", "Nothing was changed.")),
+            (false, false) => {
+                return Err(
+                    ErrorKind::Conflict.error("It was not confirmed.", "Nothing was changed.")
+                );
+            }
         };
         let started = self
             .engine
             .confirm(
                 &self.actor,
                 job.id,
-                Confirmation { typed_name: Some(typed_name), reason: consent.reason, ..Confirmation::default() },
+                Confirmation {
+                    typed_name: Some(typed_name),
+                    reason: consent.reason,
+                    ..Confirmation::default()
+                },
             )
             .await?;
         if started.id != job.id {
-            say(format!("{} is doing the same in job {}, so this joins it.", started.author, started.id));
-            say(format!("It takes nothing that arrived after {}.", time(started.created_at)));
+            say(format!(
+                "{} is doing the same in job {}, so this joins it.",
+                started.author, started.id
+            ));
+            say(format!(
+                "It takes nothing that arrived after {}.",
+                time(started.created_at)
+            ));
         }
         self.see_through(started, consent.yes).await
     }
@@ -138,13 +204,18 @@ impl Cli {
     }
 
     async fn follow(&self, job: &Job) -> Result<Job> {
-        let left = job.follow_until.map_or(0, |until| (until - engine::now()).num_seconds());
+        let left = job
+            .follow_until
+            .map_or(0, |until| (until - engine::now()).num_seconds());
         say(format!(
             "Watching the logs and the DLQ for the {} sent, for up to {}…",
             words::count(job.counts.done),
             words::span(left)
         ));
-        self.engine.unless_stopped(self.engine.follow(&self.actor, job.id)).await.transpose()?;
+        self.engine
+            .unless_stopped(self.engine.follow(&self.actor, job.id))
+            .await
+            .transpose()?;
         self.wait(job).await
     }
 
@@ -153,20 +224,39 @@ impl Cli {
         if job.state == JobState::Trying {
             job = self.follow(&job).await?;
         }
-        let question = format!("{} Send the rest?", job.status.as_deref().unwrap_or_default());
+        let question = format!(
+            "{} Send the rest?",
+            job.status.as_deref().unwrap_or_default()
+        );
         if job.state == JobState::Trying
             && !yes
             && self.engine.unless_stopped(agrees(&question)).await == Some(Ok(true))
         {
-            job = self.wait(&self.engine.resume(&self.actor, job.id, Confirmation::default()).await?).await?;
+            job = self
+                .wait(
+                    &self
+                        .engine
+                        .resume(&self.actor, job.id, Confirmation::default())
+                        .await?,
+                )
+                .await?;
         }
         self.report(&job).await
     }
 
     async fn report(&self, job: &Job) -> Result<Exit> {
-        job.status.iter().filter(|status| !job.preview.notes.contains(status)).for_each(say);
-        job.error.iter().for_each(|error| say(format!("nixie: {error}")));
-        for item in self.engine.job_items(&self.actor, job.id, true, 0, 5).await? {
+        job.status
+            .iter()
+            .filter(|status| !job.preview.notes.contains(status))
+            .for_each(say);
+        job.error
+            .iter()
+            .for_each(|error| say(format!("nixie: {error}")));
+        for item in self
+            .engine
+            .job_items(&self.actor, job.id, true, 0, 5)
+            .await?
+        {
             say(format!(
                 "  {} {}: {}",
                 item.id,
@@ -177,7 +267,10 @@ impl Cli {
             ));
         }
         if job.state == JobState::Running {
-            say(format!("Another process runs job {0}, so it goes on. `nixie jobs cancel {0}` stops it.", job.id));
+            say(format!(
+                "Another process runs job {0}, so it goes on. `nixie jobs cancel {0}` stops it.",
+                job.id
+            ));
         } else if job.can_resume() {
             say(format!(
                 "`nixie jobs show {0}` lists every result, and `nixie jobs resume {0}` goes on with the rest.",
@@ -190,10 +283,14 @@ impl Cli {
 
     /// Refuses a job of another account than `--account` names.
     pub(super) async fn check_account_of(&self, id: JobId) -> Result<()> {
-        match (self.engine.job(&self.actor, id).await?.address().account, &self.account) {
-            (Some(own), Some(named)) if own != *named => {
-                Err(ErrorKind::Invalid.error(format!("Job {id} is in {own}, not {named}."), "Nothing was changed."))
-            }
+        match (
+            self.engine.job(&self.actor, id).await?.address().account,
+            &self.account,
+        ) {
+            (Some(own), Some(named)) if own != *named => Err(ErrorKind::Invalid.error(
+                format!("Job {id} is in {own}, not {named}."),
+                "Nothing was changed.",
+            )),
             _ => Ok(()),
         }
     }
@@ -234,8 +331,15 @@ impl Cli {
                     &["ID", "RESULT", "NEW ID", "THEN", "DETAIL"],
                     engine.job_items(actor, job, false, 0, usize::MAX).await?,
                     |item| {
-                        let result =
-                            format!("{}{}", item.state, if item.maybe_duplicated { ", maybe twice" } else { "" });
+                        let result = format!(
+                            "{}{}",
+                            item.state,
+                            if item.maybe_duplicated {
+                                ", maybe twice"
+                            } else {
+                                ""
+                            }
+                        );
                         vec![
                             item.id.clone(),
                             result,
@@ -256,20 +360,33 @@ impl Cli {
                     job
                 } else if consent.yes || !job.can_resume() || agrees("Go on with it?").await? {
                     if !job.kind.has_items() && job.state == JobState::Interrupted {
-                        say("This kind of job cannot be resumed. If it is still needed, start another.");
+                        say(
+                            "This kind of job cannot be resumed. If it is still needed, start another.",
+                        );
                     }
-                    let changes = Confirmation { rate, reason: consent.reason, ..Confirmation::default() };
-                    return self.see_through(engine.resume(actor, job.id, changes).await?, consent.yes).await;
+                    let changes = Confirmation {
+                        rate,
+                        reason: consent.reason,
+                        ..Confirmation::default()
+                    };
+                    return self
+                        .see_through(engine.resume(actor, job.id, changes).await?, consent.yes)
+                        .await;
                 } else {
                     return Ok(Exit::NoneDone);
                 }
             }
             Some(Jobs::Follow { job }) => {
-                let job = self.follow(&self.wait(&engine.job(actor, job).await?).await?).await?;
-                return self
-                    .report(&job)
-                    .await
-                    .map(|exit| if job.counts.processed < job.counts.done { Exit::InPart } else { exit });
+                let job = self
+                    .follow(&self.wait(&engine.job(actor, job).await?).await?)
+                    .await?;
+                return self.report(&job).await.map(|exit| {
+                    if job.counts.processed < job.counts.done {
+                        Exit::InPart
+                    } else {
+                        exit
+                    }
+                });
             }
             Some(Jobs::Cancel { job, .. }) => {
                 let job = self.wait(&engine.cancel(actor, job).await?).await?;

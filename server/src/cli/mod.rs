@@ -55,19 +55,29 @@ struct Cli {
 
 impl Cli {
     fn address(&self, name: &str) -> Address {
-        Address { account: self.account.clone(), name: name.trim().into() }
+        Address {
+            account: self.account.clone(),
+            name: name.trim().into(),
+        }
     }
 
     /// For commands that list: the actor, seeing only the account that `--account` names.
     fn onlooker(&self) -> Actor {
         let mut actor = self.actor.clone();
-        actor.grants.iter_mut().for_each(|grant| grant.accounts = self.account.clone().unwrap_or("*".into()));
+        actor
+            .grants
+            .iter_mut()
+            .for_each(|grant| grant.accounts = self.account.clone().unwrap_or("*".into()));
         actor
     }
 
     /// A name as a table shows it.
     fn label(&self, account: &str, name: &str) -> String {
-        if self.engine.config.account.len() > 1 && account != "*" { format!("{name} ({account})") } else { name.into() }
+        if self.engine.config.account.len() > 1 && account != "*" {
+            format!("{name} ({account})")
+        } else {
+            name.into()
+        }
     }
 }
 
@@ -80,7 +90,11 @@ pub fn local_actor() -> Actor {
 
 /// Before the store is opened, since that would make one.
 fn refuse_early(args: &Args, config: &Config, data_dir: &Path) -> Result<()> {
-    let names: Vec<String> = config.accounts().into_iter().map(|account| account.name).collect();
+    let names: Vec<String> = config
+        .accounts()
+        .into_iter()
+        .map(|account| account.name)
+        .collect();
     if let Some(name) = args.account.as_ref().filter(|name| !names.contains(name)) {
         return Err(ErrorKind::Invalid.error(
             format!("There is no account named {name}."),
@@ -89,13 +103,16 @@ fn refuse_early(args: &Args, config: &Config, data_dir: &Path) -> Result<()> {
     }
     match &args.command {
         // Only the flag: a team whose server is read-only still needs tokens.
-        Command::Token(Token::Create { .. } | Token::Revoke { .. }) | Command::SignOut { .. } if args.read_only => {
+        Command::Token(Token::Create { .. } | Token::Revoke { .. }) | Command::SignOut { .. }
+            if args.read_only =>
+        {
             Err(ErrorKind::Forbidden.error("--read-only changes nothing.", "Run it without that."))
         }
-        Command::Backup { .. } if !data_dir.join("nixie.db").exists() => Err(ErrorKind::Invalid.error(
-            format!("There is no store in {} to back up.", data_dir.display()),
-            "Name its place with --data-dir.",
-        )),
+        Command::Backup { .. } if !data_dir.join("nixie.db").exists() => Err(ErrorKind::Invalid
+            .error(
+                format!("There is no store in {} to back up.", data_dir.display()),
+                "Name its place with --data-dir.",
+            )),
         _ => Ok(()),
     }
 }
@@ -104,7 +121,9 @@ async fn dispatch(args: Args) -> Result<Exit> {
     match args.command {
         Command::Demo(listen) => {
             setup::logging(false, true);
-            return crate::demo::run(listen.listen, listen.open, args.read_only).await.map(|()| Exit::AllDone);
+            return crate::demo::run(listen.listen, listen.open, args.read_only)
+                .await
+                .map(|()| Exit::AllDone);
         }
         Command::Completions { shell } => return Ok(admin::completions(shell)),
         _ => {}
@@ -131,7 +150,9 @@ async fn dispatch(args: Args) -> Result<Exit> {
     }
     let exit = match args.command {
         Command::Serve(listen) => {
-            return crate::web::serve(cli.engine, false, listen.open).await.map(|()| Exit::AllDone);
+            return crate::web::serve(cli.engine, false, listen.open)
+                .await
+                .map(|()| Exit::AllDone);
         }
         Command::Queues => cli.queues().await,
         Command::Scan { queue, sample, yes } => cli.scan(&queue, sample, yes).await,
@@ -142,8 +163,18 @@ async fn dispatch(args: Args) -> Result<Exit> {
         Command::Export { read, format } => cli.export(read, format).await,
         Command::Jobs { command } => cli.jobs(command).await,
         Command::Audit { words } => cli.audit(&words.join(" ")).await,
-        Command::Invocations { function, since, grep, failed } => cli.invocations(&function, since, grep, failed).await,
-        Command::MoveTask { queue, list, cancel, .. } if list || cancel => cli.move_tasks(&queue, cancel).await,
+        Command::Invocations {
+            function,
+            since,
+            grep,
+            failed,
+        } => cli.invocations(&function, since, grep, failed).await,
+        Command::MoveTask {
+            queue,
+            list,
+            cancel,
+            ..
+        } if list || cancel => cli.move_tasks(&queue, cancel).await,
         Command::Check => cli.check().await,
         command @ (Command::Note { .. }
         | Command::Doctor
@@ -161,6 +192,10 @@ async fn dispatch(args: Args) -> Result<Exit> {
 pub async fn run(args: Args) -> Exit {
     dispatch(args).await.unwrap_or_else(|error| {
         say(format!("nixie: {error}"));
-        if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Question) { Exit::Usage } else { Exit::NoneDone }
+        if matches!(error.kind, ErrorKind::Invalid | ErrorKind::Question) {
+            Exit::Usage
+        } else {
+            Exit::NoneDone
+        }
     })
 }

@@ -16,9 +16,21 @@ fn is_unsafe(c: char) -> bool {
 
 /// Writes control characters as JSON would, apart from those in `keep`.
 pub fn inert<'a>(text: &'a str, keep: &str) -> Cow<'a, str> {
-    let is_plain = text.bytes().all(|byte| (b' '..0x7f).contains(&byte) || keep.as_bytes().contains(&byte));
-    let escape = |c: char| if is_unsafe(c) && !keep.contains(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
-    if is_plain { text.into() } else { text.chars().map(escape).collect() }
+    let is_plain = text
+        .bytes()
+        .all(|byte| (b' '..0x7f).contains(&byte) || keep.as_bytes().contains(&byte));
+    let escape = |c: char| {
+        if is_unsafe(c) && !keep.contains(c) {
+            format!("\\u{:04x}", c as u32)
+        } else {
+            c.into()
+        }
+    };
+    if is_plain {
+        text.into()
+    } else {
+        text.chars().map(escape).collect()
+    }
 }
 
 /// A line on standard error.
@@ -36,26 +48,39 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
 
 /// Draws only on a terminal.
 pub fn progress_bar(verb: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {wide_bar} {human_pos} of about {human_len} {msg}")
-        .unwrap_or(ProgressStyle::default_bar());
+    let style =
+        ProgressStyle::with_template("{prefix} {wide_bar} {human_pos} of about {human_len} {msg}")
+            .unwrap_or(ProgressStyle::default_bar());
     ProgressBar::new(0).with_style(style).with_prefix(verb)
 }
 
 /// Reads an answer from the terminal.
 pub async fn ask(question: &str) -> Result<String> {
     if !io::stdin().is_terminal() {
-        return Err(ErrorKind::Question
-            .error("There is no terminal to ask on, so nothing was changed.", "Add --yes to go ahead."));
+        return Err(ErrorKind::Question.error(
+            "There is no terminal to ask on, so nothing was changed.",
+            "Add --yes to go ahead.",
+        ));
     }
     eprint!("{} ", inert(question, ""));
     // On a thread of its own, since the runtime would wait for an answer before it let the process end.
     let (answer, line) = tokio::sync::oneshot::channel();
     std::thread::spawn(|| answer.send(io::stdin().lines().next()));
-    Ok(line.await.ok().flatten().and_then(io::Result::ok).unwrap_or_default().trim().into())
+    Ok(line
+        .await
+        .ok()
+        .flatten()
+        .and_then(io::Result::ok)
+        .unwrap_or_default()
+        .trim()
+        .into())
 }
 
 pub async fn agrees(question: &str) -> Result<bool> {
-    Ok(matches!(&*ask(&format!("{question} [y/N]")).await?.to_lowercase(), "y" | "yes"))
+    Ok(matches!(
+        &*ask(&format!("{question} [y/N]")).await?.to_lowercase(),
+        "y" | "yes"
+    ))
 }
 
 pub struct Output {
@@ -84,7 +109,11 @@ impl Output {
 
     /// One value: as JSON, or in words.
     pub fn one(&self, value: &impl Serialize, words: impl FnOnce() -> String) {
-        if self.json { self.table(&[], [value], |_| Vec::new()) } else { self.text(&words()) }
+        if self.json {
+            self.table(&[], [value], |_| Vec::new())
+        } else {
+            self.text(&words())
+        }
     }
 
     /// Values as JSON Lines, or as a table with aligned columns.
@@ -95,16 +124,27 @@ impl Output {
         cells: impl Fn(&T) -> Vec<String>,
     ) {
         if self.json {
-            let lines = values
-                .into_iter()
-                .map(|value| inert(&serde_json::to_string(&value).unwrap_or_default(), "").into_owned() + "\n");
+            let lines = values.into_iter().map(|value| {
+                inert(&serde_json::to_string(&value).unwrap_or_default(), "").into_owned() + "\n"
+            });
             return self.bytes(lines.collect::<String>().as_bytes());
         }
         let rows: Vec<String> = values
             .into_iter()
-            .map(|value| cells(&value).iter().map(|cell| inert(cell, "")).collect::<Vec<_>>().join("\t") + "\n")
+            .map(|value| {
+                cells(&value)
+                    .iter()
+                    .map(|cell| inert(cell, ""))
+                    .collect::<Vec<_>>()
+                    .join("\t")
+                    + "\n"
+            })
             .collect();
-        let heading = if headings.is_empty() || rows.is_empty() { String::new() } else { headings.join("\t") + "\n" };
+        let heading = if headings.is_empty() || rows.is_empty() {
+            String::new()
+        } else {
+            headings.join("\t") + "\n"
+        };
         let mut table = tabwriter::TabWriter::new(Vec::new());
         let _ = table.write_all((heading + &rows.concat()).as_bytes());
         self.bytes(&table.into_inner().unwrap_or_default());

@@ -11,7 +11,11 @@ pub const FOLDER: &str = env!("NIXIE_ASSETS");
 
 macro_rules! asset {
     ($name:literal, $kind:literal) => {
-        ($name, $kind, include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))
+        (
+            $name,
+            $kind,
+            include_bytes!(concat!(env!("OUT_DIR"), "/", $name)),
+        )
     };
 }
 
@@ -27,10 +31,18 @@ pub fn has_wasm() -> bool {
 }
 
 pub fn router() -> Router {
-    ASSETS.iter().fold(Router::new(), |router, (name, kind, bytes)| {
-        router.route(
-            &format!("/{FOLDER}/{name}"),
-            get(([(CONTENT_TYPE, *kind), (CACHE_CONTROL, "public, max-age=31536000, immutable")], *bytes)),
-        )
-    })
+    ASSETS
+        .iter()
+        .fold(Router::new(), |router, (name, kind, bytes)| {
+            router.route(
+                &format!("/{FOLDER}/{name}"),
+                get((
+                    [
+                        (CONTENT_TYPE, *kind),
+                        (CACHE_CONTROL, "public, max-age=31536000, immutable"),
+                    ],
+                    *bytes,
+                )),
+            )
+        })
 }

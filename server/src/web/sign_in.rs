@@ -20,28 +20,63 @@ pub const SESSION: &str = "nixie_session";
 pub const BAD_TOKEN: &str = "That token is wrong, expired or revoked.";
 
 pub fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
-    let mut cookies =
-        headers.get_all(header::COOKIE).iter().flat_map(|value| value.to_str()).flat_map(Cookie::split_parse).flatten();
-    cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().into())
+    let mut cookies = headers
+        .get_all(header::COOKIE)
+        .iter()
+        .flat_map(|value| value.to_str())
+        .flat_map(Cookie::split_parse)
+        .flatten();
+    cookies
+        .find(|cookie| cookie.name() == name)
+        .map(|cookie| cookie.value().into())
 }
 
 /// A redirect that sets a cookie. Zero seconds removes it.
-pub fn with_cookie(page: &Page, name: &'static str, value: String, seconds: u64, to: &str) -> Response {
+pub fn with_cookie(
+    page: &Page,
+    name: &'static str,
+    value: String,
+    seconds: u64,
+    to: &str,
+) -> Response {
     let server = &page.engine().config.server;
-    let secure = server.public_url.as_ref().map_or(server.tls_key.is_some(), |url| url.scheme() == "https");
-    let cookie = Cookie::build((name, value))
-        .path(Some(page.site.base.clone()).filter(|base| !base.is_empty()).unwrap_or("/".into()));
+    let secure = server
+        .public_url
+        .as_ref()
+        .map_or(server.tls_key.is_some(), |url| url.scheme() == "https");
+    let cookie = Cookie::build((name, value)).path(
+        Some(page.site.base.clone())
+            .filter(|base| !base.is_empty())
+            .unwrap_or("/".into()),
+    );
     let cookie = cookie
         .http_only(true)
         .secure(secure)
         .same_site(SameSite::Lax)
         .max_age(Duration::seconds(seconds.min(1 << 30) as i64));
-    (AppendHeaders([(header::SET_COOKIE, cookie.to_string())]), Redirect::to(to)).into_response()
+    (
+        AppendHeaders([(header::SET_COOKIE, cookie.to_string())]),
+        Redirect::to(to),
+    )
+        .into_response()
 }
 
-pub async fn begin_session(page: &Page, identity: &Identity, back: &str) -> Result<Response, Failure> {
-    let (secret, length) = (page.engine().begin_session(identity).await?, page.engine().config.sign_in.session_length);
-    Ok(with_cookie(page, SESSION, secret, length.as_secs(), &page.safe_return(back)))
+pub async fn begin_session(
+    page: &Page,
+    identity: &Identity,
+    back: &str,
+) -> Result<Response, Failure> {
+    let (secret, length) = (
+        page.engine().begin_session(identity).await?,
+        page.engine().config.sign_in.session_length,
+    );
+    Ok(with_cookie(
+        page,
+        SESSION,
+        secret,
+        length.as_secs(),
+        &page.safe_return(back),
+    ))
 }
 
 #[derive(Deserialize)]
@@ -57,14 +92,25 @@ async fn with_token(
     page: Page,
     Form(form): Form<TokenForm>,
 ) -> Result<Response, Failure> {
-    let identity =
-        page.engine().identify_token(&form.token).await?.ok_or_else(|| guard.refuse_sign_in(peer.ip(), BAD_TOKEN))?;
+    let identity = page
+        .engine()
+        .identify_token(&form.token)
+        .await?
+        .ok_or_else(|| guard.refuse_sign_in(peer.ip(), BAD_TOKEN))?;
     begin_session(&page, &identity, &form.back).await
 }
 
 async fn sign_out(page: Page, headers: HeaderMap) -> Result<Response, Failure> {
-    page.engine().end_session(&cookie(&headers, SESSION).unwrap_or_default()).await?;
-    Ok(with_cookie(&page, SESSION, String::new(), 0, &page.link("/sign-in", &[])))
+    page.engine()
+        .end_session(&cookie(&headers, SESSION).unwrap_or_default())
+        .await?;
+    Ok(with_cookie(
+        &page,
+        SESSION,
+        String::new(),
+        0,
+        &page.link("/sign-in", &[]),
+    ))
 }
 
 async fn form(page: Page) -> Response {

@@ -10,13 +10,19 @@ use crate::support::*;
 
 /// Starts a slow redrive of 300, and signals it part-way.
 fn interrupt(rig: &Rig, signal: &str) -> Ran {
-    let child = rig.shell("nixie redrive orders-dlq --all --yes --rate 40 --json").spawn().unwrap();
+    let child = rig
+        .shell("nixie redrive orders-dlq --all --yes --rate 40 --json")
+        .spawn()
+        .unwrap();
     until(|| rig.depth("orders").0 >= 40);
     send(signal, child)
 }
 
 fn send(signal: &str, child: Child) -> Ran {
-    Command::new("kill").args([signal, &child.id().to_string()]).status().unwrap();
+    Command::new("kill")
+        .args([signal, &child.id().to_string()])
+        .status()
+        .unwrap();
     child.wait_with_output().unwrap().into()
 }
 
@@ -24,7 +30,11 @@ fn send(signal: &str, child: Child) -> Ran {
 fn interrupt_at(rig: &Rig, command: &str, words: &str) -> Ran {
     let mut child = rig.shell(command).spawn().unwrap();
     let mut said = BufReader::new(child.stderr.take().unwrap());
-    assert!((&mut said).lines().any(|line| line.unwrap().contains(words)));
+    assert!(
+        (&mut said)
+            .lines()
+            .any(|line| line.unwrap().contains(words))
+    );
     child.stderr = Some(said.into_inner());
     send("-INT", child)
 }
@@ -34,12 +44,25 @@ fn resume(rig: &Rig, count: usize) {
     assert_eq!(job["state"], "interrupted");
     let resumed = rig.run("nixie jobs resume 1 --yes --rate max --json");
     let (totals, mut world) = (resumed.lines().remove(0), rig.sandbox.world());
-    let distinct = world.queue("orders").messages().map(|message| &message.content.body).collect::<HashSet<_>>().len();
+    let distinct = world
+        .queue("orders")
+        .messages()
+        .map(|message| &message.content.body)
+        .collect::<HashSet<_>>()
+        .len();
     assert_eq!(
-        (resumed.code, totals["done"].as_u64(), distinct, world.queue("orders-dlq").depth()),
+        (
+            resumed.code,
+            totals["done"].as_u64(),
+            distinct,
+            world.queue("orders-dlq").depth()
+        ),
         (0, Some(count as u64), count, 0)
     );
-    assert!((world.queue("orders").depth() - count) as u64 <= totals["maybe_duplicated"].as_u64().unwrap());
+    assert!(
+        (world.queue("orders").depth() - count) as u64
+            <= totals["maybe_duplicated"].as_u64().unwrap()
+    );
 }
 
 #[test]
@@ -49,8 +72,18 @@ fn a_killed_job_resumes_and_loses_nothing() {
     assert!(rig.serve().get("/").body.contains("Interrupted"));
     resume(&rig, 300);
     let trail = rig.run("nixie audit --json 'job 1'").lines();
-    let results = trail.iter().map(|entry| entry["result"].as_str().unwrap().split([':', '.']).next().unwrap());
-    assert_eq!(results.collect::<Vec<_>>(), ["started", "interrupted", "started", "finished"]);
+    let results = trail.iter().map(|entry| {
+        entry["result"]
+            .as_str()
+            .unwrap()
+            .split([':', '.'])
+            .next()
+            .unwrap()
+    });
+    assert_eq!(
+        results.collect::<Vec<_>>(),
+        ["started", "interrupted", "started", "finished"]
+    );
 }
 
 #[test]
@@ -59,7 +92,10 @@ fn ctrl_c_and_sigterm_release_what_is_held() {
         let rig = Rig::new(300);
         let ran = interrupt(&rig, signal);
         let done = ran.lines()[0]["done"].as_u64().unwrap() as usize;
-        assert_eq!((ran.code, rig.depth("orders").0, rig.depth("orders-dlq")), (3, done, (300 - done, 0)));
+        assert_eq!(
+            (ran.code, rig.depth("orders").0, rig.depth("orders-dlq")),
+            (3, done, (300 - done, 0))
+        );
         assert_eq!(ran.lines()[0]["remaining"], 300 - done);
         resume(&rig, 300);
     }
@@ -70,8 +106,12 @@ fn a_full_disk_stops_a_job_that_then_resumes() {
     let rig = Rig::new(3000);
     rig.run("nixie jobs");
     // A limit on file size makes writes fail as a full disk does.
-    let full = rig.run("trap '' XFSZ; ulimit -f 1200; nixie redrive orders-dlq --all --yes --rate max");
-    assert!(full.code != 0 && full.stderr.contains("free space"), "{full:?}");
+    let full =
+        rig.run("trap '' XFSZ; ulimit -f 1200; nixie redrive orders-dlq --all --yes --rate max");
+    assert!(
+        full.code != 0 && full.stderr.contains("free space"),
+        "{full:?}"
+    );
     assert!(rig.depth("orders-dlq").0 > 0 && rig.depth("orders-dlq").1 == 0);
     resume(&rig, 3000);
 }
@@ -79,8 +119,12 @@ fn a_full_disk_stops_a_job_that_then_resumes() {
 #[test]
 fn the_command_line_and_the_server_share_one_job() {
     let rig = Rig::new(300);
-    let (server, child) =
-        (rig.serve(), rig.shell("nixie redrive orders-dlq --all --yes --rate 10 --json").spawn().unwrap());
+    let (server, child) = (
+        rig.serve(),
+        rig.shell("nixie redrive orders-dlq --all --yes --rate 10 --json")
+            .spawn()
+            .unwrap(),
+    );
     until(|| rig.depth("orders").0 > 0);
     let same = server.call(
         "POST /api/v1/jobs?confirm=true",
@@ -90,22 +134,31 @@ fn the_command_line_and_the_server_share_one_job() {
     assert_eq!(same.json()["job"], "1");
     server.call("POST /actions/cancel", &[], "job=1");
     let ran = Ran::from(child.wait_with_output().unwrap());
-    assert_eq!((ran.lines()[0]["state"].as_str(), rig.depth("orders-dlq").1), (Some("cancelled"), 0));
+    assert_eq!(
+        (ran.lines()[0]["state"].as_str(), rig.depth("orders-dlq").1),
+        (Some("cancelled"), 0)
+    );
 }
 
 #[test]
 fn ctrl_c_on_a_job_that_another_process_runs_says_that_it_goes_on() {
     let rig = Rig::new(600);
     let server = rig.serve();
-    let request = r#"{"kind":"redrive","queue":"orders-dlq","selection":"all","one_pass":true,"rate":"1"}"#;
+    let request =
+        r#"{"kind":"redrive","queue":"orders-dlq","selection":"all","one_pass":true,"rate":"1"}"#;
     server.call("POST /api/v1/jobs?confirm=true", &[], request);
-    interrupt_at(&rig, "nixie redrive orders-dlq --all --yes", "joins it").says(3, "`nixie jobs cancel 1` stops it");
+    interrupt_at(&rig, "nixie redrive orders-dlq --all --yes", "joins it")
+        .says(3, "`nixie jobs cancel 1` stops it");
 }
 
 #[test]
 fn ctrl_c_while_a_sample_is_watched_reports_the_sample() {
     let rig = Rig::new(8);
-    let ran = interrupt_at(&rig, "nixie redrive orders-dlq --all --try 5 --yes --json", "Watching");
+    let ran = interrupt_at(
+        &rig,
+        "nixie redrive orders-dlq --all --try 5 --yes --json",
+        "Watching",
+    );
     assert_eq!((ran.code, ran.lines()[0]["done"].as_u64()), (3, Some(5)));
 }
 

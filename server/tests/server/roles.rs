@@ -8,7 +8,8 @@ use sandbox::Content;
 use crate::support::*;
 
 const ON: &str = "account=default&name=orders-dlq&back=/";
-const UPLOAD: &str = "--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\n[\"x\"]\r\n--b--\r\n";
+const UPLOAD: &str =
+    "--b\r\nContent-Disposition: form-data; name=\"file\"\r\n\r\n[\"x\"]\r\n--b--\r\n";
 
 /// A request, its body, and the least role that may make it. `ON` in a body stands for the fields above.
 const RULES: &[(&str, &str, Role)] = &[
@@ -35,7 +36,11 @@ const RULES: &[(&str, &str, Role)] = &[
     ("POST /actions/scan_all", "ON", Viewer),
     ("POST /actions/scan", "ON", Reader),
     ("POST /actions/triage", "ON", Reader),
-    ("POST /actions/insights", "account=default&name=charge&back=/&since=60", Reader),
+    (
+        "POST /actions/insights",
+        "account=default&name=charge&back=/&since=60",
+        Reader,
+    ),
     ("POST /actions/preview", "ON&act=delete:all", Operator),
     ("POST /actions/edit", "ON&id={message}&body={}", Operator),
     ("POST /actions/send", "ON&to=orders&body=x", Operator),
@@ -43,11 +48,19 @@ const RULES: &[(&str, &str, Role)] = &[
     ("POST /actions/resume", "job=1", Operator),
     ("POST /actions/cancel", "job=1", Operator),
     ("POST /actions/rate", "job=1&rate=5", Operator),
-    ("POST /actions/note", "ON&cause={cause}&text=x&owner=y", Operator),
+    (
+        "POST /actions/note",
+        "ON&cause={cause}&text=x&owner=y",
+        Operator,
+    ),
     ("POST /actions/acknowledge", "ON&on=true", Operator),
     ("POST /actions/cancel_move_task", "ON", Operator),
     ("POST /actions/mute", "ON&rule=no-dlq&reason=x", Operator),
-    ("POST /actions/silence", "ON&rule=dlq_growing&hours=1", Operator),
+    (
+        "POST /actions/silence",
+        "ON&rule=dlq_growing&hours=1",
+        Operator,
+    ),
     ("POST /actions/test_alert", "", Operator),
     ("GET /api/v1/queues", "", Viewer),
     ("GET /api/v1/findings", "", Viewer),
@@ -64,11 +77,27 @@ const RULES: &[(&str, &str, Role)] = &[
     ("GET /api/v1/queues/{queue}/causes", "", Reader),
     ("GET /api/v1/functions/{function}/invocations", "", Reader),
     ("GET /api/v1/jobs/{job}/items", "", Reader),
-    ("PUT /api/v1/queues/{queue}/causes/{cause}/note", "{}", Operator),
-    ("POST /api/v1/queues/{queue}/messages", r#"{"messages":[{"body":"x"}]}"#, Operator),
+    (
+        "PUT /api/v1/queues/{queue}/causes/{cause}/note",
+        "{}",
+        Operator,
+    ),
+    (
+        "POST /api/v1/queues/{queue}/messages",
+        r#"{"messages":[{"body":"x"}]}"#,
+        Operator,
+    ),
     ("POST /api/v1/queues/{queue}/imports", "[\"x\"]", Operator),
-    ("POST /api/v1/queues/{queue}/move-tasks/cancel", "", Operator),
-    ("POST /api/v1/jobs", r#"{"kind":"purge","queue":"orders-dlq"}"#, Operator),
+    (
+        "POST /api/v1/queues/{queue}/move-tasks/cancel",
+        "",
+        Operator,
+    ),
+    (
+        "POST /api/v1/jobs",
+        r#"{"kind":"purge","queue":"orders-dlq"}"#,
+        Operator,
+    ),
     ("POST /api/v1/jobs/{job}/confirm", "{}", Operator),
     ("POST /api/v1/jobs/{job}/resume", "", Operator),
     ("POST /api/v1/jobs/{job}/cancel", "", Operator),
@@ -99,15 +128,32 @@ impl Team {
             world.dead_letter("orders", Content::new(r#"{"card":"SECRET"}"#))
         };
         rig.run("nixie delete orders-dlq --where 'SECRET gone' --yes");
-        let cause = rig.run("nixie causes orders-dlq --json").lines()[0]["id"].as_str().unwrap().to_owned();
+        let cause = rig.run("nixie causes orders-dlq --json").lines()[0]["id"]
+            .as_str()
+            .unwrap()
+            .to_owned();
         rig.configure(&format!("sign_in.tokens = true\n{more_config}"));
-        Self { server: rig.serve(), rig, message, cause }
+        Self {
+            server: rig.serve(),
+            rig,
+            message,
+            cause,
+        }
     }
 
     /// Makes every request with a new token, and gives each answer.
     fn walk(&self, token_options: &str) -> Vec<(&'static str, Role, Answer)> {
-        let bearer = format!("Bearer {}", self.rig.run(&format!("nixie token create {token_options}")).stdout.trim());
-        let call = |request: &str, body: &str| self.server.call(request, &[("authorization", &bearer)], body);
+        let bearer = format!(
+            "Bearer {}",
+            self.rig
+                .run(&format!("nixie token create {token_options}"))
+                .stdout
+                .trim()
+        );
+        let call = |request: &str, body: &str| {
+            self.server
+                .call(request, &[("authorization", &bearer)], body)
+        };
         until(|| {
             !call("GET /functions", "").body.contains("Asking AWS")
                 && !call("GET /", "").body.contains("Reading the queues")
@@ -123,19 +169,47 @@ impl Team {
             ("{message}", &self.message),
             ("ON", ON),
         ];
-        let fill = |text: &str| names.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value));
-        RULES.iter().map(|(request, body, role)| (*request, *role, call(&fill(request), &fill(body)))).collect()
+        let fill = |text: &str| {
+            names.iter().fold(text.to_owned(), |text, (name, value)| {
+                text.replace(name, value)
+            })
+        };
+        RULES
+            .iter()
+            .map(|(request, body, role)| (*request, *role, call(&fill(request), &fill(body))))
+            .collect()
     }
 }
 
 #[test]
 fn every_route_has_a_rule_and_every_role_gets_just_that() {
     let team = Team::new("");
-    let bearer = format!("Bearer {}", team.rig.run("nixie token create docs --role viewer").stdout.trim());
-    let api = team.server.call("GET /api/v1/openapi.json", &[("authorization", &bearer)], "").json();
-    let operations = api["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
-        methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
-    });
+    let bearer = format!(
+        "Bearer {}",
+        team.rig
+            .run("nixie token create docs --role viewer")
+            .stdout
+            .trim()
+    );
+    let api = team
+        .server
+        .call(
+            "GET /api/v1/openapi.json",
+            &[("authorization", &bearer)],
+            "",
+        )
+        .json();
+    let operations = api["paths"]
+        .as_object()
+        .unwrap()
+        .iter()
+        .flat_map(|(path, methods)| {
+            methods
+                .as_object()
+                .unwrap()
+                .keys()
+                .map(move |method| format!("{} {path}", method.to_uppercase()))
+        });
     let pages = app::routes()
         .into_iter()
         .map(|(path, _)| path)
@@ -145,18 +219,32 @@ fn every_route_has_a_rule_and_every_role_gets_just_that() {
     let ruled = RULES
         .iter()
         .filter_map(|(request, ..)| request.split('?').next())
-        .map(|request| if request.contains("/api/") { request } else { request.split_once(' ').unwrap().1 });
-    assert_eq!(ruled.map(String::from).collect::<BTreeSet<_>>(), pages.map(String::from).chain(operations).collect());
+        .map(|request| {
+            if request.contains("/api/") {
+                request
+            } else {
+                request.split_once(' ').unwrap().1
+            }
+        });
+    assert_eq!(
+        ruled.map(String::from).collect::<BTreeSet<_>>(),
+        pages.map(String::from).chain(operations).collect()
+    );
 
     for (request, ..) in RULES {
         let answer = team.server.call(request, &[], "");
         assert!(
-            answer.status == 401 || answer.headers["location"].to_str().unwrap().starts_with("/sign-in"),
+            answer.status == 401
+                || answer.headers["location"]
+                    .to_str()
+                    .unwrap()
+                    .starts_with("/sign-in"),
             "{request}"
         );
     }
     for role in [None, Some(Viewer), Some(Reader), Some(Operator)] {
-        for (request, least, answer) in team.walk(&role.map_or("nobody".into(), |role| format!("{role} --role {role}")))
+        for (request, least, answer) in
+            team.walk(&role.map_or("nobody".into(), |role| format!("{role} --role {role}")))
         {
             let expected: &[u16] = if role < Some(least) {
                 &[403]
@@ -171,15 +259,20 @@ fn every_route_has_a_rule_and_every_role_gets_just_that() {
                 answer.status,
                 answer.body.rsplit("<main").next().unwrap()
             );
-            assert!(role >= Some(Reader) || !answer.body.contains("SECRET"), "{request} shows a payload to {role:?}");
+            assert!(
+                role >= Some(Reader) || !answer.body.contains("SECRET"),
+                "{request} shows a payload to {role:?}"
+            );
         }
     }
 }
 
 #[test]
 fn a_grant_on_other_queues_and_a_counts_only_rule_show_no_payload_and_read_only_changes_nothing() {
-    let elsewhere = Team::new("[[grant]]\nto = 'token:t'\nrole = 'operator'\nqueues = 'other'").walk("t");
-    let counts_only = Team::new("[[queue]]\nname = 'orders*'\ncounts_only = true").walk("t --role operator");
+    let elsewhere =
+        Team::new("[[grant]]\nto = 'token:t'\nrole = 'operator'\nqueues = 'other'").walk("t");
+    let counts_only =
+        Team::new("[[queue]]\nname = 'orders*'\ncounts_only = true").walk("t --role operator");
     for (request, least, answer) in elsewhere.iter().chain(&counts_only) {
         assert!(
             !answer.body.contains("SECRET") && (*least == Viewer || answer.status >= 403),
@@ -187,7 +280,11 @@ fn a_grant_on_other_queues_and_a_counts_only_rule_show_no_payload_and_read_only_
             answer.status
         );
     }
-    assert!(elsewhere.iter().all(|(_, _, answer)| answer.status >= 400 || !answer.body.contains("orders-dlq")));
+    assert!(
+        elsewhere
+            .iter()
+            .all(|(_, _, answer)| answer.status >= 400 || !answer.body.contains("orders-dlq"))
+    );
     for (request, least, answer) in Team::new("read_only = true").walk("t --role operator") {
         assert_eq!(answer.status == 403, least == Operator, "{request}");
     }
@@ -195,22 +292,38 @@ fn a_grant_on_other_queues_and_a_counts_only_rule_show_no_payload_and_read_only_
 
 #[test]
 fn an_edit_takes_the_role_where_the_message_goes_and_may_not_lift_a_mask() {
-    let team =
-        Team::new("mask.paths = ['$.card']\n[[grant]]\nto = 'token:narrow'\nrole = 'operator'\nqueues = 'orders-dlq'");
-    let quoting = Content::new(r#"{"card":"4111-SECRET"}"#).with("ErrorMessage", "String", "bad 4111-SECRET");
+    let team = Team::new(
+        "mask.paths = ['$.card']\n[[grant]]\nto = 'token:narrow'\nrole = 'operator'\nqueues = 'orders-dlq'",
+    );
+    let quoting =
+        Content::new(r#"{"card":"4111-SECRET"}"#).with("ErrorMessage", "String", "bad 4111-SECRET");
     let quoting = team.rig.sandbox.world().dead_letter("orders", quoting);
     team.rig.run("nixie scan orders-dlq");
-    let [narrow, wide] = ["narrow", "wide --role operator"]
-        .map(|name| format!("Bearer {}", team.rig.run(&format!("nixie token create {name}")).stdout.trim()));
+    let [narrow, wide] = ["narrow", "wide --role operator"].map(|name| {
+        format!(
+            "Bearer {}",
+            team.rig
+                .run(&format!("nixie token create {name}"))
+                .stdout
+                .trim()
+        )
+    });
     let redrive = |bearer: &str, id: &str, edits: &str| {
         let request = format!(
             r#"{{"kind":"redrive","queue":"orders-dlq","selection":{{"ids":["{id}"]}},"edits":[{edits}],"reason":"card=1234"}}"#
         );
-        team.server.call("POST /api/v1/jobs", &[("authorization", bearer)], &request)
+        team.server
+            .call("POST /api/v1/jobs", &[("authorization", bearer)], &request)
     };
     let removal = r#"{"remove":"$.card"}"#;
-    assert_eq!(redrive(&narrow, &team.message, "").json()["reason"], "card=•••");
-    assert_eq!([&narrow, &wide].map(|bearer| redrive(bearer, &team.message, removal).status), [403, 200]);
+    assert_eq!(
+        redrive(&narrow, &team.message, "").json()["reason"],
+        "card=•••"
+    );
+    assert_eq!(
+        [&narrow, &wide].map(|bearer| redrive(bearer, &team.message, removal).status),
+        [403, 200]
+    );
     let plant = |bearer: &String| {
         team.server
             .call(
@@ -221,5 +334,10 @@ fn an_edit_takes_the_role_where_the_message_goes_and_may_not_lift_a_mask() {
             .status
     };
     assert_eq!([&narrow, &wide].map(plant), [403, 200]);
-    assert!(redrive(&wide, &quoting, removal).json()["message"].as_str().unwrap().contains("uncover a masked value"));
+    assert!(
+        redrive(&wide, &quoting, removal).json()["message"]
+            .as_str()
+            .unwrap()
+            .contains("uncover a masked value")
+    );
 }

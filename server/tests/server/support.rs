@@ -41,7 +41,10 @@ impl Ran {
     }
 
     pub fn lines(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     #[track_caller]
@@ -53,7 +56,11 @@ impl Ran {
 impl From<std::process::Output> for Ran {
     fn from(output: std::process::Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -61,9 +68,18 @@ impl Rig {
     pub fn new(dead_letters: usize) -> Self {
         let (sandbox, _inside) = (Sandbox::new(1), RUNTIME.enter());
         sandbox.world().create_pair("orders", "orders-dlq", 5);
-        (0..dead_letters)
-            .for_each(|n| drop(sandbox.world().dead_letter("orders", Content::new(format!(r#"{{"n":{n}}}"#)))));
-        Self { endpoint: sandbox.listen(0).unwrap(), sandbox, home: tempfile::tempdir().unwrap() }
+        (0..dead_letters).for_each(|n| {
+            drop(
+                sandbox
+                    .world()
+                    .dead_letter("orders", Content::new(format!(r#"{{"n":{n}}}"#))),
+            )
+        });
+        Self {
+            endpoint: sandbox.listen(0).unwrap(),
+            sandbox,
+            home: tempfile::tempdir().unwrap(),
+        }
     }
 
     pub fn configure(&self, toml: &str) {
@@ -74,7 +90,11 @@ impl Rig {
     pub fn shell(&self, line: &str) -> Command {
         let (mut command, home) = (Command::new("sh"), self.home.path());
         command
-            .args(["-c", &line.replace("nixie ", "exec \"$0\" "), env!("CARGO_BIN_EXE_nixie")])
+            .args([
+                "-c",
+                &line.replace("nixie ", "exec \"$0\" "),
+                env!("CARGO_BIN_EXE_nixie"),
+            ])
             .current_dir(home)
             .env_clear();
         command
@@ -88,9 +108,11 @@ impl Rig {
             ("AWS_REGION", "eu-west-1"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
         ]);
-        command
-            .env("AWS_ENDPOINT_URL", &self.endpoint)
-            .envs(home.join("nixie.toml").exists().then_some(("NIXIE_CONFIG", "nixie.toml")));
+        command.env("AWS_ENDPOINT_URL", &self.endpoint).envs(
+            home.join("nixie.toml")
+                .exists()
+                .then_some(("NIXIE_CONFIG", "nixie.toml")),
+        );
         command
     }
 
@@ -132,7 +154,9 @@ impl Server {
     pub fn start(mut command: Command) -> Self {
         let mut child = command.spawn().unwrap();
         let (mut lines, log) = (
-            BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok),
+            BufReader::new(child.stderr.take().unwrap())
+                .lines()
+                .map_while(Result::ok),
             Arc::<Mutex<String>>::default(),
         );
         let first = lines.next().unwrap_or_default();
@@ -142,8 +166,14 @@ impl Server {
             .and_then(|rest| rest.split('/').next())
             .unwrap_or_else(|| panic!("{first}"));
         let written = log.clone();
-        std::thread::spawn(move || lines.for_each(|line| written.lock().unwrap().extend([&line, "\n"])));
-        Self { child, url: format!("http://127.0.0.1:{port}"), log }
+        std::thread::spawn(move || {
+            lines.for_each(|line| written.lock().unwrap().extend([&line, "\n"]))
+        });
+        Self {
+            child,
+            url: format!("http://127.0.0.1:{port}"),
+            log,
+        }
     }
 
     /// `request` is a method and a path. A body that starts with `{` is sent as JSON, and any other as a form.
@@ -156,11 +186,15 @@ impl Server {
             _ => "application/x-www-form-urlencoded",
         };
         let request = CLIENT
-            .request(method.parse::<Method>().unwrap(), format!("{}{path}", self.url))
+            .request(
+                method.parse::<Method>().unwrap(),
+                format!("{}{path}", self.url),
+            )
             .timeout(Duration::from_secs(60));
-        let request = headers
-            .iter()
-            .fold(request.header("content-type", kind), |request, (name, value)| request.header(*name, *value));
+        let request = headers.iter().fold(
+            request.header("content-type", kind),
+            |request, (name, value)| request.header(*name, *value),
+        );
         RUNTIME.block_on(async {
             let response = request.body(body.to_owned()).send().await.unwrap();
             Answer {

@@ -23,8 +23,10 @@ impl Runner<'_> {
                 // Standard queues repeat messages, even deleted ones.
                 Some((seq, mark @ (Mark::Undeleted | Mark::MaybeDeleted | Mark::Done))) => {
                     if mark == Mark::Done {
-                        (self.counts.done, self.counts.remaining) =
-                            (self.counts.done.saturating_sub(1), self.counts.remaining + 1);
+                        (self.counts.done, self.counts.remaining) = (
+                            self.counts.done.saturating_sub(1),
+                            self.counts.remaining + 1,
+                        );
                         self.journal.note(Entry::Reappeared { seq });
                     }
                     self.set_mark(key, seq, Mark::Busy);
@@ -33,13 +35,15 @@ impl Runner<'_> {
                 }
                 Some(_) => continue,
                 None if self.drains(key, &message) => {
-                    (self.next_seq, self.counts.remaining) = (self.next_seq + 1, self.counts.remaining + 1);
+                    (self.next_seq, self.counts.remaining) =
+                        (self.next_seq + 1, self.counts.remaining + 1);
                     self.next_seq - 1
                 }
                 None => continue,
             };
             self.set_mark(key, seq, Mark::Busy);
-            self.admit((seq, message.id.as_str().into()), message, true, None).await;
+            self.admit((seq, message.id.as_str().into()), message, true, None)
+                .await;
         }
     }
 
@@ -60,7 +64,10 @@ impl Runner<'_> {
                     query.accepts(&masks.message(message.clone()))
                 }
         };
-        let (is_wanted, is_late) = (self.drain.as_ref().is_some_and(matches), message.sent_at > self.job.created_at);
+        let (is_wanted, is_late) = (
+            self.drain.as_ref().is_some_and(matches),
+            message.sent_at > self.job.created_at,
+        );
         self.latecomers += u64::from(is_wanted && is_late);
         is_wanted && !is_late
     }
@@ -68,21 +75,34 @@ impl Runner<'_> {
     pub(super) async fn admit_shelved(&mut self, batch: Vec<Shelved>) -> Result<()> {
         // A sweep repeats an unanswered send from its own copy, which stays when the original is deleted.
         let (deleters, purge) = match self.job.request.sweeps() {
-            true => (self.engine.deleters(&self.cleared.key).await?, self.engine.purge_since(self.job).await?),
+            true => (
+                self.engine.deleters(&self.cleared.key).await?,
+                self.engine.purge_since(self.job).await?,
+            ),
             false => (HashMap::new(), None),
         };
-        for Shelved { item, message, unanswered, maybe_still_queued } in batch {
+        for Shelved {
+            item,
+            message,
+            unanswered,
+            maybe_still_queued,
+        } in batch
+        {
             match (message, deleters.get(&hash(&item.1)).or(purge.as_ref())) {
-                (_, Some(job)) => self.skip(item, format!("Job {job} has since deleted it, so it is not sent again.")),
+                (_, Some(job)) => self.skip(
+                    item,
+                    format!("Job {job} has since deleted it, so it is not sent again."),
+                ),
                 (Some(message), None) => {
-                    let doubt = unanswered
-                        .or((maybe_still_queued && matches!(self.job.kind, Kind::Restore | Kind::PutBack))
-                            .then_some(None));
+                    let doubt = unanswered.or((maybe_still_queued
+                        && matches!(self.job.kind, Kind::Restore | Kind::PutBack))
+                    .then_some(None));
                     self.admit(item, message, false, doubt).await;
                 }
-                (None, None) => {
-                    self.skip(item, "Another job has moved, deleted or erased it, or it has expired.".into())
-                }
+                (None, None) => self.skip(
+                    item,
+                    "Another job has moved, deleted or erased it, or it has expired.".into(),
+                ),
             }
         }
         Ok(())
@@ -90,17 +110,32 @@ impl Runner<'_> {
 
     fn skip(&mut self, item: Key, reason: String) {
         self.set_mark(hash(&item.1), item.0, Mark::Failed);
-        (self.counts.not_found, self.counts.remaining) =
-            (self.counts.not_found + 1, self.counts.remaining.saturating_sub(1));
+        (self.counts.not_found, self.counts.remaining) = (
+            self.counts.not_found + 1,
+            self.counts.remaining.saturating_sub(1),
+        );
         self.journal.note(Entry::NotFound { item, reason });
     }
 
     /// `doubt` is set when the message may be at its destination already, with the deduplication id it went under.
-    async fn admit(&mut self, item: Key, message: Message, held: bool, doubt: Option<Option<String>>) {
+    async fn admit(
+        &mut self,
+        item: Key,
+        message: Message,
+        held: bool,
+        doubt: Option<Option<String>>,
+    ) {
         let prior = self.priors.get(&hash(&item.1));
-        match prior.filter(|prior| prior.state != ItemState::Sending).map(|prior| prior.job) {
+        match prior
+            .filter(|prior| prior.state != ItemState::Sending)
+            .map(|prior| prior.job)
+        {
             Some(job) if held => {
-                let did = if self.job.kind == Kind::Take { "has it in custody" } else { "had sent it" };
+                let did = if self.job.kind == Kind::Take {
+                    "has it in custody"
+                } else {
+                    "had sent it"
+                };
                 self.journal.note(Entry::Inherited {
                     item: item.clone(),
                     detail: format!("Job {job} {did}, so only its delete was left to finish."),
@@ -109,12 +144,19 @@ impl Runner<'_> {
             }
             Some(job) => {
                 self.journal.note(Entry::Superseded { seq: item.0 });
-                return self.skip(item, format!("Job {job} sent it first, so its copy is now in the archive."));
+                return self.skip(
+                    item,
+                    format!("Job {job} sent it first, so its copy is now in the archive."),
+                );
             }
             None => {}
         }
         let (message, unsure) = (Arc::new(message), doubt.is_some() || prior.is_some());
-        let outgoing = Outgoing { message: message.clone(), deduplication_id: doubt.clone().flatten(), delay: None };
+        let outgoing = Outgoing {
+            message: message.clone(),
+            deduplication_id: doubt.clone().flatten(),
+            delay: None,
+        };
         let mut work = Work {
             item,
             copy: held.then_some(message),
@@ -139,14 +181,28 @@ impl Runner<'_> {
 
     async fn target(&mut self, arn: &str) -> Result<Arc<Target>> {
         if !self.targets.contains_key(arn) {
-            let queue = if is_function(arn) { Ok(None) } else { self.cleared.account.describe(arn).await.map(Some) };
+            let queue = if is_function(arn) {
+                Ok(None)
+            } else {
+                self.cleared.account.describe(arn).await.map(Some)
+            };
             // One of a shared DLQ's sources being gone is no reason to stop for the others.
-            if let Some(error) = queue.as_ref().err().filter(|error| error.kind != ErrorKind::NotFound) {
+            if let Some(error) = queue
+                .as_ref()
+                .err()
+                .filter(|error| error.kind != ErrorKind::NotFound)
+            {
                 self.halt(error.clone());
             }
             self.targets.insert(
                 arn.into(),
-                queue.map(|queue| Arc::new(Target { arn: arn.into(), queue, pace: Pace::default() })),
+                queue.map(|queue| {
+                    Arc::new(Target {
+                        arn: arn.into(),
+                        queue,
+                        pace: Pace::default(),
+                    })
+                }),
             );
         }
         self.targets[arn].clone()
@@ -155,35 +211,60 @@ impl Runner<'_> {
     /// Settles where a message goes and in what form. The error is why it cannot go.
     async fn address(&mut self, work: &mut Work) -> Result<(), String> {
         let (request, original) = (&self.job.request, work.outgoing.message.clone());
-        work.lane = original.group.clone().filter(|_| self.cleared.queue.is_fifo());
+        work.lane = original
+            .group
+            .clone()
+            .filter(|_| self.cleared.queue.is_fifo());
         if original.source.is_none() {
             self.router.prepare_for_sourceless(&self.cleared).await;
         }
         let way = self.router.way(&original)?;
-        let target = self.target(&way.target).await.map_err(|error| error.message)?;
+        let target = self
+            .target(&way.target)
+            .await
+            .map_err(|error| error.message)?;
         if !self.editor.is_empty() {
             let preview = &self.job.preview;
-            if !preview.trusts_named_targets && preview.routes.iter().all(|route| route.target != target.arn) {
+            if !preview.trusts_named_targets
+                && preview
+                    .routes
+                    .iter()
+                    .all(|route| route.target != target.arn)
+            {
                 return Err(
                     "An edit takes the operator role where it goes, and the preview did not list that queue.".into()
                 );
             }
-            work.outgoing.message =
-                Arc::new(edited(&self.editor, &self.engine.masks, &original, target.queue.is_some())?);
+            work.outgoing.message = Arc::new(edited(
+                &self.editor,
+                &self.engine.masks,
+                &original,
+                target.queue.is_some(),
+            )?);
         }
         if target.queue.is_none() {
             // The source decides the event's shape, and a restored message no longer states it.
-            Arc::make_mut(&mut work.outgoing.message).source = self.router.source_of(&original).cloned();
+            Arc::make_mut(&mut work.outgoing.message).source =
+                self.router.source_of(&original).cloned();
         }
         if let Some(queue) = &target.queue {
             misfit(&work.outgoing.message, queue, request.group.as_ref()).map_or(Ok(()), Err)?;
             if original.group.is_none() && (queue.is_fifo() || request.kind == Kind::Send) {
                 Arc::make_mut(&mut work.outgoing.message).group = request.group.clone();
             }
-            work.lane = work.outgoing.message.group.clone().filter(|_| queue.is_fifo());
+            work.lane = work
+                .outgoing
+                .message
+                .group
+                .clone()
+                .filter(|_| queue.is_fifo());
             work.outgoing.delay = request.delay.filter(|_| !queue.is_fifo());
         }
-        if work.lane.as_ref().is_some_and(|lane| self.lanes.is_stopped(lane)) {
+        if work
+            .lane
+            .as_ref()
+            .is_some_and(|lane| self.lanes.is_stopped(lane))
+        {
             return Err(super::steps::GROUP_STOPPED.into());
         }
         // A repeated id is acknowledged and discarded, so only the retry of an unanswered send may reuse one.
@@ -192,15 +273,26 @@ impl Runner<'_> {
             .get(&hash(&work.item.1))
             .and_then(|prior| prior.intent.as_deref())
             .filter(|(to, _)| *to == target.arn);
-        let given = original.deduplication_id.clone().filter(|_| request.kind == Kind::Send);
-        let id = work.outgoing.deduplication_id.take().or(inherited.map(|(_, id)| id.clone())).or(given);
+        let given = original
+            .deduplication_id
+            .clone()
+            .filter(|_| request.kind == Kind::Send);
+        let id = work
+            .outgoing
+            .deduplication_id
+            .take()
+            .or(inherited.map(|(_, id)| id.clone()))
+            .or(given);
         work.outgoing.deduplication_id = target
             .queue
             .as_ref()
             .filter(|queue| queue.is_fifo())
             .map(|_| id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()));
-        work.source =
-            self.router.source_of(&original).filter(|_| matches!(request.kind, Kind::Restore | Kind::PutBack)).cloned();
+        work.source = self
+            .router
+            .source_of(&original)
+            .filter(|_| matches!(request.kind, Kind::Restore | Kind::PutBack))
+            .cloned();
         work.target = Some(target);
         Ok(())
     }

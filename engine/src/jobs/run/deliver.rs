@@ -14,8 +14,16 @@ use crate::{
 /// The new id, if it went to a queue, or why it did not go.
 pub(super) type Delivery = Result<Option<String>, String>;
 
-async fn call(aws: &Aws, target: &Target, batch: &[Outgoing]) -> Result<Vec<EntryResult<Option<String>>>> {
-    let refusal = |reason| Refusal { reason, passing: false, unsure: false };
+async fn call(
+    aws: &Aws,
+    target: &Target,
+    batch: &[Outgoing],
+) -> Result<Vec<EntryResult<Option<String>>>> {
+    let refusal = |reason| Refusal {
+        reason,
+        passing: false,
+        unsure: false,
+    };
     match &target.queue {
         Some(queue) => Ok(target
             .pace
@@ -25,22 +33,37 @@ async fn call(aws: &Aws, target: &Target, batch: &[Outgoing]) -> Result<Vec<Entr
             .map(|result| result.map(Some))
             .collect()),
         None => Ok(vec![
-            target.pace.call(aws.invoke(&target.arn, &event(&batch[0].message))).await?.map(|()| None).map_err(refusal),
+            target
+                .pace
+                .call(aws.invoke(&target.arn, &event(&batch[0].message)))
+                .await?
+                .map(|()| None)
+                .map_err(refusal),
         ]),
     }
 }
 
 /// One result for each message, and the error that stopped the batch, if one did. Sets `unsure` on any message that
 /// may have gone twice, or that may have gone although it is reported as failed.
-pub(super) async fn deliver(aws: &Aws, target: &Arc<Target>, batch: &mut [Work]) -> (Vec<Delivery>, Option<Error>) {
+pub(super) async fn deliver(
+    aws: &Aws,
+    target: &Arc<Target>,
+    batch: &mut [Work],
+) -> (Vec<Delivery>, Option<Error>) {
     let mut results: Vec<Delivery> = vec![Err(String::new()); batch.len()];
-    let (mut open, mut pauses, mut singly): (Vec<usize>, _, _) = ((0..batch.len()).collect(), retry_pauses(), false);
+    let (mut open, mut pauses, mut singly): (Vec<usize>, _, _) =
+        ((0..batch.len()).collect(), retry_pauses(), false);
     // Each unanswered invoke may be a whole run of the function.
-    let mut unanswered_left = if target.queue.is_some() { usize::MAX } else { 2 };
+    let mut unanswered_left = if target.queue.is_some() {
+        usize::MAX
+    } else {
+        2
+    };
     loop {
         let (mut again, mut failure) = (Vec::new(), None);
         for chunk in open.chunks(if singly { 1 } else { 10 }) {
-            let outgoing: Vec<Outgoing> = chunk.iter().map(|at| batch[*at].outgoing.clone()).collect();
+            let outgoing: Vec<Outgoing> =
+                chunk.iter().map(|at| batch[*at].outgoing.clone()).collect();
             match call(aws, target, &outgoing).await {
                 Ok(answers) => {
                     for (at, answer) in chunk.iter().zip(answers) {
@@ -68,7 +91,10 @@ pub(super) async fn deliver(aws: &Aws, target: &Arc<Target>, batch: &mut [Work])
                 }
             }
         }
-        match pauses.next().filter(|_| !again.is_empty() && unanswered_left > 0) {
+        match pauses
+            .next()
+            .filter(|_| !again.is_empty() && unanswered_left > 0)
+        {
             Some(pause) => tokio::time::sleep(pause).await,
             None => return (results, failure),
         }

@@ -102,8 +102,13 @@ struct Page {
 
 impl Page {
     fn write(self, db: &Connection, entry: Entry, now: i64) -> rusqlite::Result<()> {
-        let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| db.prepare_cached(sql)?.execute(values).map(drop);
-        let keep = |copy: Option<Arc<Message>>| copy.map(|message| copies::insert(db, None, &message)).transpose();
+        let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| {
+            db.prepare_cached(sql)?.execute(values).map(drop)
+        };
+        let keep = |copy: Option<Arc<Message>>| {
+            copy.map(|message| copies::insert(db, None, &message))
+                .transpose()
+        };
         let settle = |(seq, id): Key,
                       state: ItemState,
                       detail: Option<String>,
@@ -111,24 +116,62 @@ impl Page {
                       place: Option<Place>| {
             let upsert = "INSERT INTO items (job, seq, message_id, state, detail, copy, place, at) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
                 SET state = excluded.state, detail = excluded.detail, copy = coalesce(copy, excluded.copy), place = excluded.place, at = excluded.at";
-            run(upsert, params![self.job.0, seq, &*id, <&str>::from(state), detail, copy, place.map(<&str>::from), now])
+            run(
+                upsert,
+                params![
+                    self.job.0,
+                    seq,
+                    &*id,
+                    <&str>::from(state),
+                    detail,
+                    copy,
+                    place.map(<&str>::from),
+                    now
+                ],
+            )
         };
         // What comes out of custody or the archive leaves it in the same commit.
         let leave_origin = |seq: i64| match self.sweeps || self.kind == Kind::Copy {
             true => Ok(()),
-            false => run(update_origin!("place = NULL, at = ?3"), params![self.job.0, seq, now]),
+            false => run(
+                update_origin!("place = NULL, at = ?3"),
+                params![self.job.0, seq, now],
+            ),
         };
         match entry {
-            Entry::Sending { item: (seq, id), copy, target, source, deduplication_id, unsure } => {
+            Entry::Sending {
+                item: (seq, id),
+                copy,
+                target,
+                source,
+                deduplication_id,
+                unsure,
+            } => {
                 let upsert = "INSERT INTO items (job, seq, message_id, state, copy, target, source, deduplication_id, maybe_duplicated, at) VALUES (?, ?, ?, 'sending', ?, ?, ?, ?, ?, ?)
                     ON CONFLICT DO UPDATE SET state = 'sending', copy = coalesce(copy, excluded.copy), target = excluded.target, source = excluded.source,
                     deduplication_id = excluded.deduplication_id, maybe_duplicated = max(maybe_duplicated, excluded.maybe_duplicated), at = excluded.at";
-                run(upsert, params![self.job.0, seq, &*id, keep(copy)?, target, source, deduplication_id, unsure, now])
+                run(
+                    upsert,
+                    params![
+                        self.job.0,
+                        seq,
+                        &*id,
+                        keep(copy)?,
+                        target,
+                        source,
+                        deduplication_id,
+                        unsure,
+                        now
+                    ],
+                )
             }
             Entry::Removing { item, copy } => {
                 leave_origin(item.0)?;
                 // Custody no longer keeps it, so a take that has yet to delete the original must copy it afresh.
-                let undo = update_origin!("state = 'waiting', copy = NULL, detail = NULL", "state = 'removing'");
+                let undo = update_origin!(
+                    "state = 'waiting', copy = NULL, detail = NULL",
+                    "state = 'removing'"
+                );
                 if !self.sweeps && db.prepare_cached(undo)?.execute([self.job.0, item.0])? > 0 {
                     run(
                         "UPDATE items SET maybe_duplicated = 1 WHERE job = ? AND seq = ?",
@@ -140,16 +183,30 @@ impl Page {
                     )?;
                 }
                 let (state, place) = (
-                    if self.sweeps { ItemState::Removing } else { ItemState::Done },
-                    if self.kind == Kind::Take { Place::Custody } else { Place::Archive },
+                    if self.sweeps {
+                        ItemState::Removing
+                    } else {
+                        ItemState::Done
+                    },
+                    if self.kind == Kind::Take {
+                        Place::Custody
+                    } else {
+                        Place::Archive
+                    },
                 );
                 settle(item, state, None, keep(copy)?, Some(place))
             }
-            Entry::Sent { seq, new_id, unsure } => {
+            Entry::Sent {
+                seq,
+                new_id,
+                unsure,
+            } => {
                 leave_origin(seq)?;
                 let update = "UPDATE items SET state = ?, place = ?, new_id = ?, fate = ?, maybe_duplicated = max(maybe_duplicated, ?), at = ? WHERE job = ? AND seq = ?";
-                let (state, place) =
-                    (if self.sweeps { "sent" } else { "done" }, (self.kind == Kind::Redrive).then_some("archive"));
+                let (state, place) = (
+                    if self.sweeps { "sent" } else { "done" },
+                    (self.kind == Kind::Redrive).then_some("archive"),
+                );
                 run(
                     update,
                     params![
@@ -164,7 +221,9 @@ impl Page {
                     ],
                 )
             }
-            Entry::Inherited { item, detail } => settle(item, ItemState::Removing, Some(detail), None, None),
+            Entry::Inherited { item, detail } => {
+                settle(item, ItemState::Removing, Some(detail), None, None)
+            }
             Entry::Done { job, seq } if job == self.job => {
                 // Time in the archive counts from the delete. A send keeps its own time, for finding it in the logs.
                 run(
@@ -192,10 +251,20 @@ impl Page {
                     params![detail, self.job.0, seq],
                 )
             }
-            Entry::Failed { item, reason, unsure } => {
+            Entry::Failed {
+                item,
+                reason,
+                unsure,
+            } => {
                 // What may have taken effect keeps its state, and with it the deduplication id for the next try.
-                let explain = "UPDATE items SET detail = ? WHERE job = ? AND seq = ? AND state != 'waiting'";
-                if unsure && db.prepare_cached(explain)?.execute(params![reason, self.job.0, item.0])? > 0 {
+                let explain =
+                    "UPDATE items SET detail = ? WHERE job = ? AND seq = ? AND state != 'waiting'";
+                if unsure
+                    && db
+                        .prepare_cached(explain)?
+                        .execute(params![reason, self.job.0, item.0])?
+                        > 0
+                {
                     return Ok(());
                 }
                 settle(item, ItemState::Failed, Some(reason), None, None)
@@ -207,15 +276,18 @@ impl Page {
                 )?;
                 settle(item, ItemState::NotFound, Some(reason), None, None)
             }
-            Entry::Superseded { seq } => {
-                run(update_origin!("place = 'archive', at = ?3", "place = 'custody'"), params![self.job.0, seq, now])
-            }
-            Entry::CameBack { seq } => {
-                run("UPDATE items SET fate = 'came_back' WHERE job = ? AND seq = ?", params![self.job.0, seq])
-            }
-            Entry::Progress(counts, status) => {
-                run("UPDATE jobs SET counts = ?, status = ? WHERE id = ?", params![json(&counts), status, self.job.0])
-            }
+            Entry::Superseded { seq } => run(
+                update_origin!("place = 'archive', at = ?3", "place = 'custody'"),
+                params![self.job.0, seq, now],
+            ),
+            Entry::CameBack { seq } => run(
+                "UPDATE items SET fate = 'came_back' WHERE job = ? AND seq = ?",
+                params![self.job.0, seq],
+            ),
+            Entry::Progress(counts, status) => run(
+                "UPDATE jobs SET counts = ?, status = ? WHERE id = ?",
+                params![json(&counts), status, self.job.0],
+            ),
         }
     }
 }
@@ -232,17 +304,27 @@ impl Journal {
                     let now = clock::millis();
                     result = db
                         .write(move |db| {
-                            entries.into_iter().flatten().try_for_each(|entry| page.write(db, entry, now))?;
-                            db.prepare_cached("UPDATE jobs SET revision = revision + 1 WHERE id = ?")?
-                                .execute([job.0])
-                                .map(drop)
+                            entries
+                                .into_iter()
+                                .flatten()
+                                .try_for_each(|entry| page.write(db, entry, now))?;
+                            db.prepare_cached(
+                                "UPDATE jobs SET revision = revision + 1 WHERE id = ?",
+                            )?
+                            .execute([job.0])
+                            .map(drop)
                         })
                         .await;
                 }
-                waiters.into_iter().for_each(|waiter| drop(waiter.send(result.clone())));
+                waiters
+                    .into_iter()
+                    .for_each(|waiter| drop(waiter.send(result.clone())));
             }
         });
-        Self { entries, _writer: Arc::new(AbortOnDropHandle::new(writer)) }
+        Self {
+            entries,
+            _writer: Arc::new(AbortOnDropHandle::new(writer)),
+        }
     }
 
     /// Queues the entries now. The future says when they are on disk.
@@ -250,9 +332,9 @@ impl Journal {
         let (waiter, written) = oneshot::channel();
         let _ = self.entries.send((entries, waiter));
         async {
-            written
-                .await
-                .unwrap_or_else(|_| Err(ErrorKind::Store.error("The job's journal closed.", "Resume the job.")))
+            written.await.unwrap_or_else(|_| {
+                Err(ErrorKind::Store.error("The job's journal closed.", "Resume the job."))
+            })
         }
     }
 

@@ -49,10 +49,15 @@ impl Lanes {
     }
 
     pub fn push(&mut self, work: Work) {
-        match work.lane.as_ref().map(|lane| (lane, self.behind.contains_key(lane))) {
+        match work
+            .lane
+            .as_ref()
+            .map(|lane| (lane, self.behind.contains_key(lane)))
+        {
             Some((lane, true)) => self.behind.entry(lane.clone()).or_default().push_back(work),
             lane => {
-                self.behind.extend(lane.map(|(lane, _)| (lane.clone(), VecDeque::new())));
+                self.behind
+                    .extend(lane.map(|(lane, _)| (lane.clone(), VecDeque::new())));
                 self.make_ready(work);
             }
         }
@@ -60,7 +65,12 @@ impl Lanes {
 
     fn make_ready(&mut self, work: Work) {
         self.ready
-            .entry(work.target.as_ref().map(|target| target.arn.clone()).unwrap_or_default())
+            .entry(
+                work.target
+                    .as_ref()
+                    .map(|target| target.arn.clone())
+                    .unwrap_or_default(),
+            )
             .or_default()
             .push_back(work);
     }
@@ -72,12 +82,24 @@ impl Lanes {
     /// Up to `most` messages for one target, packed by bytes. With `full_only`, nothing less than a full batch.
     pub fn take(&mut self, most: usize, full_only: bool) -> Option<Vec<Work>> {
         let ready = self.ready.values_mut().max_by_key(|ready| ready.len())?;
-        let most = if ready.front()?.target.as_ref().is_some_and(|target| target.queue.is_none()) { 1 } else { most };
+        let most = if ready
+            .front()?
+            .target
+            .as_ref()
+            .is_some_and(|target| target.queue.is_none())
+        {
+            1
+        } else {
+            most
+        };
         let sizes = ready.iter().take(most).scan(0, |total, work| {
             *total += work.bytes;
             Some(*total)
         });
-        let count = sizes.take_while(|total| *total <= MAX_MESSAGE_BYTES).count().max(1);
+        let count = sizes
+            .take_while(|total| *total <= MAX_MESSAGE_BYTES)
+            .count()
+            .max(1);
         (!full_only || count == most || count < ready.len()).then(|| ready.drain(..count).collect())
     }
 

@@ -105,11 +105,17 @@ struct Runner<'a> {
 pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<Ending> {
     let (request, id, db) = (&job.request, job.id, &engine.store.durable);
     let (_turn, sweep_lock) = if request.sweeps() {
-        let Some([turn, sweep]) = engine.sole_use(id, &cleared).await? else { return Ok(engine.given_up()) };
+        let Some([turn, sweep]) = engine.sole_use(id, &cleared).await? else {
+            return Ok(engine.given_up());
+        };
         (Some(turn), Some(sweep))
     } else if request.from != Place::Queue {
-        let Some(turn) = engine.wait_for_turn(id, &cleared.jobs_lock()).await? else { return Ok(engine.given_up()) };
-        if matches!(job.kind, Kind::Restore | Kind::PutBack) && !engine.wait_out(id, &turn, "a purge to end").await? {
+        let Some(turn) = engine.wait_for_turn(id, &cleared.jobs_lock()).await? else {
+            return Ok(engine.given_up());
+        };
+        if matches!(job.kind, Kind::Restore | Kind::PutBack)
+            && !engine.wait_out(id, &turn, "a purge to end").await?
+        {
             return Ok(engine.given_up());
         }
         (Some(turn), None)
@@ -117,7 +123,11 @@ pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<
         // It sends only copies of its own.
         (None, None)
     };
-    let end = if request.try_first.is_some() { job.preview.sample as i64 } else { i64::MAX };
+    let end = if request.try_first.is_some() {
+        job.preview.sample as i64
+    } else {
+        i64::MAX
+    };
     let drain = match &request.selection {
         _ if !job.preview.drains || request.try_first.is_some() => None,
         Some(Selection::Where(query)) => Some(Query::parse(query, job.created_at)?),
@@ -178,8 +188,12 @@ impl Runner<'_> {
             ))
         };
         let select = "SELECT seq, message_id, state, new_id FROM items WHERE job = ? AND seq < ?";
-        let items: Vec<(i64, u128, ItemState, Option<u128>)> =
-            self.engine.store.durable.run(move |db| db.prepare(select)?.query_map([id, end], read)?.collect()).await?;
+        let items: Vec<(i64, u128, ItemState, Option<u128>)> = self
+            .engine
+            .store
+            .durable
+            .run(move |db| db.prepare(select)?.query_map([id, end], read)?.collect())
+            .await?;
         for (seq, message, state, new_id) in items {
             let mark = match state {
                 ItemState::Waiting => Mark::Wanted,
@@ -193,15 +207,24 @@ impl Runner<'_> {
             self.new_ids.extend(new_id.map(|new_id| (new_id, seq)));
             self.next_seq = self.next_seq.max(seq + 1);
         }
-        self.brakes.sent_earlier =
-            self.marks.values().filter(|(_, mark)| *mark == Mark::Done).map(|(seq, _)| *seq).collect();
+        self.brakes.sent_earlier = self
+            .marks
+            .values()
+            .filter(|(_, mark)| *mark == Mark::Done)
+            .map(|(seq, _)| *seq)
+            .collect();
         Ok(())
     }
 
     /// Returns the mark that it had.
     fn set_mark(&mut self, message: u128, seq: i64, mark: Mark) -> Option<Mark> {
         let awaited = |mark: Option<Mark>| usize::from(mark.is_some_and(Mark::is_awaited));
-        let old = self.job.request.sweeps().then(|| self.marks.insert(message, (seq, mark)))?.map(|(_, old)| old);
+        let old = self
+            .job
+            .request
+            .sweeps()
+            .then(|| self.marks.insert(message, (seq, mark)))?
+            .map(|(_, old)| old);
         self.awaited = self.awaited + awaited(Some(mark)) - awaited(old);
         old
     }
@@ -227,7 +250,11 @@ impl Runner<'_> {
                 None if idle => return,
                 // Polls under way may yet bring a duplicate of something deleted, which needs deleting too.
                 // A resumed job sweeps to the end, since a killed run's last deletes may have used stale handles.
-                Some(sweep) if has_all && idle && !self.is_resumed && !sweep.holds.is_worth_waiting() => sweep.close(),
+                Some(sweep)
+                    if has_all && idle && !self.is_resumed && !sweep.holds.is_worth_waiting() =>
+                {
+                    sweep.close()
+                }
                 Some(sweep) => sweep.set_watching(has_all),
                 None => {}
             }
@@ -242,7 +269,8 @@ impl Runner<'_> {
                     (None, None) => std::future::pending().await,
                 }
             };
-            let paced = self.stop.is_none() && self.next_send > Instant::now() && self.lanes.has_ready();
+            let paced =
+                self.stop.is_none() && self.next_send > Instant::now() && self.lanes.has_ready();
             tokio::select! {
                 biased;
                 () = self.engine.stopping.cancelled(), if self.stop.is_none() => self.halt(JobState::Interrupted),
@@ -263,25 +291,45 @@ impl Runner<'_> {
 
     /// Accounts for the messages that the sweep never met.
     async fn settle_unseen(&mut self, ending: &mut Ending) -> Result<()> {
-        let Some(sweep) = self.sweep.as_ref().filter(|_| self.awaited > 0 || self.drain.is_some()) else {
+        let Some(sweep) = self
+            .sweep
+            .as_ref()
+            .filter(|_| self.awaited > 0 || self.drain.is_some())
+        else {
             return Ok(());
         };
         self.journal.commit(Vec::new()).await?;
-        let coverage =
-            sweep.coverage(self.engine.just_removed(&self.cleared.key).await?.saturating_sub(sweep.deleted())).await;
+        let coverage = sweep
+            .coverage(
+                self.engine
+                    .just_removed(&self.cleared.key)
+                    .await?
+                    .saturating_sub(sweep.deleted()),
+            )
+            .await;
         if self.drain.is_some() {
             ending.complete = Some(coverage.complete);
             ending.status = match self.latecomers {
                 _ if coverage.reason.as_deref() == Some(DEEP_GROUP) && !sweep.takes_all => {
-                    Some(format!("The sweep saw {coverage}. More messages may match. Custody can reach them all."))
+                    Some(format!(
+                        "The sweep saw {coverage}. More messages may match. Custody can reach them all."
+                    ))
                 }
-                _ if !coverage.complete => Some(format!("The sweep saw {coverage}. Some messages may be left.")),
+                _ if !coverage.complete => Some(format!(
+                    "The sweep saw {coverage}. Some messages may be left."
+                )),
                 0 => None,
-                late => Some(format!("It left about {} that came after its preview.", words::messages(late))),
+                late => Some(format!(
+                    "It left about {} that came after its preview.",
+                    words::messages(late)
+                )),
             };
         }
         // A message that an earlier run was deleting is at the head of its group, if it is there at all.
-        let would_have_seen = coverage.reason.as_deref().is_none_or(|reason| reason == DEEP_GROUP);
+        let would_have_seen = coverage
+            .reason
+            .as_deref()
+            .is_none_or(|reason| reason == DEEP_GROUP);
         let wanted = self.marks.iter().filter(|(_, (_, mark))| mark.is_awaited());
         let entry = |(&message, &(seq, mark)): (&u128, &(i64, Mark))| {
             let item = (seq, "".into());
@@ -289,12 +337,23 @@ impl Runner<'_> {
                 (Mark::MaybeDeleted, _) if would_have_seen => Entry::PresumedDone { seq },
                 (Mark::Undeleted | Mark::MaybeDeleted, _) => Entry::Failed {
                     item,
-                    reason: "It may still be in the queue too. Resume the job to finish its delete.".into(),
+                    reason:
+                        "It may still be in the queue too. Resume the job to finish its delete."
+                            .into(),
                     unsure: true,
                 },
-                (_, Some(prior)) => Entry::NotFound { item, reason: format!("Job {} moved it first.", prior.job) },
-                _ if coverage.complete => Entry::NotFound { item, reason: "It is not in the queue.".into() },
-                _ => Entry::NotFound { item, reason: format!("It was not seen. The sweep saw {coverage}.") },
+                (_, Some(prior)) => Entry::NotFound {
+                    item,
+                    reason: format!("Job {} moved it first.", prior.job),
+                },
+                _ if coverage.complete => Entry::NotFound {
+                    item,
+                    reason: "It is not in the queue.".into(),
+                },
+                _ => Entry::NotFound {
+                    item,
+                    reason: format!("It was not seen. The sweep saw {coverage}."),
+                },
             }
         };
         self.journal.commit(wanted.map(entry).collect()).await
@@ -303,9 +362,18 @@ impl Runner<'_> {
     async fn conclude(mut self) -> Result<Ending> {
         let ran_out = self.stop.is_none();
         let mut ending = self.stop.take().unwrap_or_else(|| {
-            if self.job.request.try_first.is_some() { JobState::Trying } else { JobState::Finished }.into()
+            if self.job.request.try_first.is_some() {
+                JobState::Trying
+            } else {
+                JobState::Finished
+            }
+            .into()
         });
-        let settled = if ran_out { self.settle_unseen(&mut ending).await } else { Ok(()) };
+        let settled = if ran_out {
+            self.settle_unseen(&mut ending).await
+        } else {
+            Ok(())
+        };
         let flushed = self.journal.commit(Vec::new()).await;
         let released = match self.sweep.take() {
             Some(sweep) => sweep.finish().await,
@@ -315,25 +383,33 @@ impl Runner<'_> {
             Ok(true) => Some(
                 "AWS lost an answer, or an earlier read was cut short. A message may stay hidden for up to a minute, or outlive its delete.",
             ),
-            Err(_) if ending.error.is_some() => {
-                Some("What it held could not be released, and becomes visible by itself within a minute.")
-            }
+            Err(_) if ending.error.is_some() => Some(
+                "What it held could not be released, and becomes visible by itself within a minute.",
+            ),
             _ => None,
         };
         if let Some(caveat) = caveat {
-            ending.status = Some(ending.status.map_or(caveat.into(), |status| format!("{status} {caveat}")));
+            ending.status = Some(
+                ending
+                    .status
+                    .map_or(caveat.into(), |status| format!("{status} {caveat}")),
+            );
         }
         if ending.error.is_none() {
             settled.and(flushed)?;
-            ending.error = released.err().or_else(|| self.brakes.sole_cause(self.counts));
+            ending.error = released
+                .err()
+                .or_else(|| self.brakes.sole_cause(self.counts));
         }
-        let queues = self.targets.values().flatten().filter_map(|target| target.queue.as_ref());
+        let queues = self
+            .targets
+            .values()
+            .flatten()
+            .filter_map(|target| target.queue.as_ref());
         let time_to_fail = |queue: &model::Queue| {
-            queue
-                .redrive_policy
-                .as_ref()
-                .map_or(240, |policy| (i64::from(policy.max_receives) + 1) * queue.visibility_timeout)
-                + queue.delay
+            queue.redrive_policy.as_ref().map_or(240, |policy| {
+                (i64::from(policy.max_receives) + 1) * queue.visibility_timeout
+            }) + queue.delay
                 + 60
         };
         ending.follow_for = queues
@@ -341,7 +417,10 @@ impl Runner<'_> {
             .max()
             .filter(|_| self.job.kind == Kind::Redrive && self.counts.done > 0)
             .map(|seconds| seconds.min(86_400));
-        if ending.state == JobState::Trying && ending.follow_for.is_none() && self.job.follow_until.is_none() {
+        if ending.state == JobState::Trying
+            && ending.follow_for.is_none()
+            && self.job.follow_until.is_none()
+        {
             // Nothing to wait for: invokes are judged at once, and so is a sample that could not be sent.
             ending.follow_for = Some(0);
         }

@@ -33,7 +33,11 @@ impl Shelf {
         Self {
             db,
             job,
-            states: if only_unanswered { "'sending'" } else { "'sending', 'waiting'" },
+            states: if only_unanswered {
+                "'sending'"
+            } else {
+                "'sending', 'waiting'"
+            },
             range: (0, end),
             reading: None,
         }
@@ -53,18 +57,25 @@ impl Shelf {
             let (mut select, mut batch, mut bytes) = (db.prepare_cached(&select)?, Vec::new(), 0);
             let mut rows = select.query(params![job.0, from, end])?;
             while let Some(row) = rows.next()?.filter(|_| bytes < MOST_BYTES) {
-                let message = row.get::<_, bool>(5)?.then(|| Stored(row, 6).message()).transpose()?;
+                let message = row
+                    .get::<_, bool>(5)?
+                    .then(|| Stored(row, 6).message())
+                    .transpose()?;
                 bytes += message.as_ref().map_or(0, Message::size);
                 batch.push(Shelved {
                     item: (row.get(0)?, row.get_ref(1)?.as_str()?.into()),
-                    unanswered: (word::<ItemState>(row, 2)? == ItemState::Sending).then_some(row.get(3)?),
+                    unanswered: (word::<ItemState>(row, 2)? == ItemState::Sending)
+                        .then_some(row.get(3)?),
                     maybe_still_queued: row.get::<_, Option<bool>>(4)? == Some(true),
                     message,
                 });
             }
             Ok(batch)
         };
-        let batch = self.reading.get_or_insert_with(|| tokio::task::spawn_blocking(move || db.with(read))).await;
+        let batch = self
+            .reading
+            .get_or_insert_with(|| tokio::task::spawn_blocking(move || db.with(read)))
+            .await;
         self.reading = None;
         let batch = crate::joined(batch).await?;
         self.range.0 = batch.last().map_or(end, |last| last.item.0 + 1);

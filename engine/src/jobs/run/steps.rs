@@ -21,7 +21,8 @@ const FEW_CALLS: usize = 4;
 /// Invokes at once, which even the smallest sensible reserved concurrency allows.
 const MOST_INVOKES: usize = 5;
 
-pub(super) const GROUP_STOPPED: &str = "An earlier message of its group failed, and it must not overtake that one.";
+pub(super) const GROUP_STOPPED: &str =
+    "An earlier message of its group failed, and it must not overtake that one.";
 
 pub(super) enum Step {
     /// The copies are committed and, if the job sends, the sends have been tried and their results committed.
@@ -34,7 +35,11 @@ pub(super) enum Step {
 impl Runner<'_> {
     /// Starts every step that may start. A part-filled batch waits while enough calls are out to fill it.
     pub(super) fn dispatch(&mut self) {
-        let invokes = self.targets.values().flatten().any(|target| target.queue.is_none());
+        let invokes = self
+            .targets
+            .values()
+            .flatten()
+            .any(|target| target.queue.is_none());
         let most = if invokes {
             MOST_INVOKES
         } else if self.brakes.has_succeeded() || !self.job.kind.sends() {
@@ -48,15 +53,17 @@ impl Runner<'_> {
             && self.next_send <= Instant::now()
         {
             let per_second = self.rate.0.map(|rate| rate.get());
-            let Some(batch) =
-                self.lanes.take(per_second.map_or(10, |rate| rate.min(10) as usize), self.sending >= FEW_CALLS)
-            else {
+            let Some(batch) = self.lanes.take(
+                per_second.map_or(10, |rate| rate.min(10) as usize),
+                self.sending >= FEW_CALLS,
+            ) else {
                 break;
             };
             let batch = self.keep_live(batch);
             if let Some(rate) = per_second {
                 let credit = Instant::now() - Duration::from_millis(20);
-                self.next_send = self.next_send.max(credit) + Duration::from_secs(batch.len() as u64) / rate;
+                self.next_send =
+                    self.next_send.max(credit) + Duration::from_secs(batch.len() as u64) / rate;
             }
             if !batch.is_empty() {
                 self.send(batch);
@@ -67,11 +74,18 @@ impl Runner<'_> {
                 || (!self.to_delete.is_empty() && self.deleting + self.sending < FEW_CALLS)
                 || (!self.to_delete.is_empty() && self.deleting == 0))
         {
-            let items: Vec<Key> = self.to_delete.drain(..self.to_delete.len().min(10)).collect();
-            let Some(holds) = self.sweep.as_ref().map(|sweep| sweep.holds.clone()) else { return };
+            let items: Vec<Key> = self
+                .to_delete
+                .drain(..self.to_delete.len().min(10))
+                .collect();
+            let Some(holds) = self.sweep.as_ref().map(|sweep| sweep.holds.clone()) else {
+                return;
+            };
             self.deleting += 1;
             self.steps.spawn(async move {
-                let outcomes = holds.delete(&items.iter().map(|(_, id)| id.clone()).collect::<Vec<_>>()).await;
+                let outcomes = holds
+                    .delete(&items.iter().map(|(_, id)| id.clone()).collect::<Vec<_>>())
+                    .await;
                 Step::Deleted(items.into_iter().zip(outcomes).collect())
             });
         }
@@ -79,11 +93,18 @@ impl Runner<'_> {
 
     /// Without a live hold someone else may have the message, so it goes back to being looked for.
     fn keep_live(&mut self, batch: Vec<Work>) -> Vec<Work> {
-        let Some(holds) = self.sweep.as_ref().map(|sweep| sweep.holds.clone()) else { return batch };
-        let (live, lapsed): (Vec<_>, Vec<_>) =
-            batch.into_iter().partition(|work| !work.held || holds.is_live(&work.item.1));
+        let Some(holds) = self.sweep.as_ref().map(|sweep| sweep.holds.clone()) else {
+            return batch;
+        };
+        let (live, lapsed): (Vec<_>, Vec<_>) = batch
+            .into_iter()
+            .partition(|work| !work.held || holds.is_live(&work.item.1));
         for work in lapsed {
-            let behind = work.lane.as_ref().map(|lane| self.lanes.clear(lane)).unwrap_or_default();
+            let behind = work
+                .lane
+                .as_ref()
+                .map(|lane| self.lanes.clear(lane))
+                .unwrap_or_default();
             for work in [work].into_iter().chain(behind) {
                 self.ahead = (self.ahead.0 - 1, self.ahead.1 - work.bytes);
                 self.look_again(work.item, Mark::Wanted);
@@ -115,7 +136,10 @@ impl Runner<'_> {
                 deduplication_id: work.outgoing.deduplication_id.clone(),
                 unsure: work.unsure,
             },
-            None => Entry::Removing { item: work.item.clone(), copy: work.copy.take() },
+            None => Entry::Removing {
+                item: work.item.clone(),
+                copy: work.copy.take(),
+            },
         };
         // Queued here and not in the task, so that copies are stored in the order of their groups.
         let committed = self.journal.commit(batch.iter_mut().map(intent).collect());
@@ -129,10 +153,17 @@ impl Runner<'_> {
                 };
                 let (results, error) = deliver(&aws, &target, &mut batch).await;
                 let sent = batch.iter().zip(&results).filter_map(|(work, result)| {
-                    Some(Entry::Sent { seq: work.item.0, new_id: result.clone().ok()?, unsure: work.unsure })
+                    Some(Entry::Sent {
+                        seq: work.item.0,
+                        new_id: result.clone().ok()?,
+                        unsure: work.unsure,
+                    })
                 });
                 // Delete only once the send is on record: a crash before then repeats the send instead of losing the message.
-                journal.commit(sent.collect()).await.map(|()| (results, error))
+                journal
+                    .commit(sent.collect())
+                    .await
+                    .map(|()| (results, error))
             };
             match attempt.await {
                 Ok((results, error)) => Step::Sent(batch.into_iter().zip(results).collect(), error),
@@ -143,13 +174,23 @@ impl Runner<'_> {
 
     pub(super) fn fail(&mut self, item: Key, reason: String, unsure: bool) {
         self.set_mark(hash(&item.1), item.0, Mark::Failed);
-        (self.counts.failed, self.counts.remaining) = (self.counts.failed + 1, self.counts.remaining.saturating_sub(1));
+        (self.counts.failed, self.counts.remaining) = (
+            self.counts.failed + 1,
+            self.counts.remaining.saturating_sub(1),
+        );
         self.brakes.note_reason(&reason);
-        self.journal.note(Entry::Failed { item, reason, unsure });
+        self.journal.note(Entry::Failed {
+            item,
+            reason,
+            unsure,
+        });
     }
 
     fn succeed(&mut self) {
-        (self.counts.done, self.counts.remaining) = (self.counts.done + 1, self.counts.remaining.saturating_sub(1));
+        (self.counts.done, self.counts.remaining) = (
+            self.counts.done + 1,
+            self.counts.remaining.saturating_sub(1),
+        );
     }
 
     pub(super) fn settle(&mut self, step: Step) {
@@ -157,12 +198,16 @@ impl Runner<'_> {
             Step::Sent(results, error) => {
                 self.sending -= 1;
                 error.into_iter().for_each(|error| self.halt(error));
-                results.into_iter().for_each(|(work, delivery)| self.settle_send(work, delivery));
+                results
+                    .into_iter()
+                    .for_each(|(work, delivery)| self.settle_send(work, delivery));
             }
             Step::Deleted(outcomes) => {
                 self.deleting -= 1;
-                let done: Vec<Entry> =
-                    outcomes.into_iter().flat_map(|(item, outcome)| self.settle_delete(item, outcome)).collect();
+                let done: Vec<Entry> = outcomes
+                    .into_iter()
+                    .flat_map(|(item, outcome)| self.settle_delete(item, outcome))
+                    .collect();
                 drop(self.journal.commit(done));
             }
             Step::LetGo => self.sweep.iter_mut().for_each(|sweep| sweep.stir(0)),
@@ -172,7 +217,10 @@ impl Runner<'_> {
     fn settle_send(&mut self, work: Work, delivery: Delivery) {
         self.ahead = (self.ahead.0 - 1, self.ahead.1 - work.bytes);
         self.counts.maybe_duplicated += u64::from(work.unsure);
-        let is_invoke = work.target.as_ref().is_some_and(|target| target.queue.is_none());
+        let is_invoke = work
+            .target
+            .as_ref()
+            .is_some_and(|target| target.queue.is_none());
         if let Some(error) = self.brakes.note_send(&delivery, is_invoke) {
             self.halt(error);
         }
@@ -180,7 +228,8 @@ impl Runner<'_> {
             Ok(new_id) => {
                 work.lane.iter().for_each(|lane| self.lanes.advance(lane));
                 if self.sweep.is_some() {
-                    self.new_ids.extend(new_id.map(|id| (hash(&id), work.item.0)));
+                    self.new_ids
+                        .extend(new_id.map(|id| (hash(&id), work.item.0)));
                     self.to_delete.push_back(work.item);
                 } else {
                     self.succeed();
@@ -188,7 +237,11 @@ impl Runner<'_> {
             }
             Err(reason) => {
                 let secrets = self.engine.masks.secrets(&work.outgoing.message);
-                self.fail(work.item, crate::payload::Masks::without(&secrets, &reason), work.unsure);
+                self.fail(
+                    work.item,
+                    crate::payload::Masks::without(&secrets, &reason),
+                    work.unsure,
+                );
                 let Some(lane) = &work.lane else { return };
                 self.lanes.stop(lane);
                 for behind in self.lanes.clear(lane) {
@@ -203,7 +256,9 @@ impl Runner<'_> {
         let key = hash(&item.1);
         let reason = match outcome {
             Deletion::Done => {
-                let Some(sweep) = &mut self.sweep else { return Vec::new() };
+                let Some(sweep) = &mut self.sweep else {
+                    return Vec::new();
+                };
                 sweep.stir(1);
                 // A duplicate delivery came between the delete and now, and was passed over as busy.
                 if sweep.holds.is_live(&item.1) {
@@ -212,10 +267,12 @@ impl Runner<'_> {
                 }
                 self.set_mark(key, item.0, Mark::Done);
                 self.succeed();
-                let earlier = self
-                    .priors
-                    .get(&key)
-                    .filter(|prior| matches!(prior.state, model::ItemState::Sent | model::ItemState::Removing));
+                let earlier = self.priors.get(&key).filter(|prior| {
+                    matches!(
+                        prior.state,
+                        model::ItemState::Sent | model::ItemState::Removing
+                    )
+                });
                 return earlier
                     .map(|prior| (prior.job, prior.seq))
                     .into_iter()

@@ -25,7 +25,9 @@ fn closing_quote(text: &[u8], from: usize) -> usize {
         let before = text[..from].iter().rev().take_while(|byte| **byte != b'\n');
         before.filter(|byte| **byte == quote).count() % 2 == 1
     };
-    while at < text.len() && (text[at] != quote || text.get(at + 1).is_some_and(u8::is_ascii_alphanumeric)) {
+    while at < text.len()
+        && (text[at] != quote || text.get(at + 1).is_some_and(u8::is_ascii_alphanumeric))
+    {
         if text[at] == b'\n' && std::mem::take(&mut is_first_line) && was_closing() {
             break;
         }
@@ -38,7 +40,8 @@ fn closing_quote(text: &[u8], from: usize) -> usize {
 fn carries_on(after_comma: &str) -> bool {
     let rest = after_comma.trim_start_matches(' ');
     let after_name = rest.trim_start_matches(|c: char| c.is_alphanumeric() || "_-.$".contains(c));
-    let is_field = rest.starts_with(QUOTES) || after_name.trim_start_matches(' ').starts_with([':', '=']);
+    let is_field =
+        rest.starts_with(QUOTES) || after_name.trim_start_matches(' ').starts_with([':', '=']);
     let is_remark = after_comma.starts_with(' ') && rest.starts_with(char::is_lowercase);
     rest.starts_with(|c| c != '\n' && c != '\r') && !is_field && !is_remark
 }
@@ -47,10 +50,14 @@ impl Extent {
     /// The value that starts at `from`.
     pub fn of_value(text: &str, from: usize) -> Self {
         if text[from..].starts_with(QUOTES) {
-            return Self { at: from + 1..closing_quote(text.as_bytes(), from), open: 0 };
+            return Self {
+                at: from + 1..closing_quote(text.as_bytes(), from),
+                open: 0,
+            };
         }
         // A value under its key, as YAML has it, is a block with no brackets.
-        let is_block = from == text.len() || text[..from].trim_end_matches([' ', '\t']).ends_with('\n');
+        let is_block =
+            from == text.len() || text[..from].trim_end_matches([' ', '\t']).ends_with('\n');
         Self::inside(text, from, is_block.into())
     }
 
@@ -60,7 +67,12 @@ impl Extent {
         while let Some(&byte) = bytes.get(at) {
             let next = char::from(byte);
             match next {
-                '\n' if !is_indented(&text[at + 1..]) => return Self { at: from..at, open: 0 },
+                '\n' if !is_indented(&text[at + 1..]) => {
+                    return Self {
+                        at: from..at,
+                        open: 0,
+                    };
+                }
                 ',' if carries_on(&text[at + 1..]) => {}
                 _ if open == 0 && SEPARATORS.contains(&next) => break,
                 '{' | '[' | '(' => open += 1,
@@ -73,6 +85,9 @@ impl Extent {
             }
             at += 1;
         }
-        Self { at: from..at.min(text.len()), open }
+        Self {
+            at: from..at.min(text.len()),
+            open,
+        }
     }
 }

@@ -35,7 +35,10 @@ fn holds_json(text: &str) -> bool {
 }
 
 fn response(envelope: &str) -> Option<&str> {
-    Some(envelope).filter(|text| text.contains("responsePayload")).and_then(json::object)?.get("responsePayload")
+    Some(envelope)
+        .filter(|text| text.contains("responsePayload"))
+        .and_then(json::object)?
+        .get("responsePayload")
 }
 
 #[derive(Default)]
@@ -53,19 +56,36 @@ impl Masks {
     pub fn new(config: &config::Mask) -> Result<Self> {
         let pattern = |text: &String| {
             Regex::new(text).map_err(|error| {
-                ErrorKind::Invalid
-                    .error(format!("A mask pattern is wrong: {error}."), "Correct it in the configuration.")
+                ErrorKind::Invalid.error(
+                    format!("A mask pattern is wrong: {error}."),
+                    "Correct it in the configuration.",
+                )
             })
         };
-        let paths: Vec<Path> = config.paths.iter().map(|path| Path::parse(path)).try_collect()?;
+        let paths: Vec<Path> = config
+            .paths
+            .iter()
+            .map(|path| Path::parse(path))
+            .try_collect()?;
         let last_key = |path: &Path| {
-            path.0.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(key.clone()) } else { None })
+            path.0.iter().rev().find_map(|step| {
+                if let Step::Key(key) = step {
+                    Some(key.clone())
+                } else {
+                    None
+                }
+            })
         };
         let last_keys = paths.iter().filter_map(last_key).collect_vec();
         let keys = last_keys
             .iter()
             .map(|key| escape(key))
-            .chain(config.attributes.iter().map(|name| format!("(?i:{})", escape(name))))
+            .chain(
+                config
+                    .attributes
+                    .iter()
+                    .map(|name| format!("(?i:{})", escape(name))),
+            )
             .join("|");
         let in_text = format!(r#"(?:^|\W)(?:{keys})["']?\s*(?:=>|[:=])\s*"#);
         Ok(Self {
@@ -82,7 +102,9 @@ impl Masks {
     }
 
     fn hides_attribute(&self, name: &str) -> bool {
-        self.attributes.iter().any(|masked| masked.eq_ignore_ascii_case(name))
+        self.attributes
+            .iter()
+            .any(|masked| masked.eq_ignore_ascii_case(name))
     }
 
     /// The values of masked attributes in an SNS envelope, or in the records of a function's event.
@@ -104,9 +126,13 @@ impl Masks {
 
     /// For JSON in which it is not known where paths start, so that each is recognised by its last key.
     fn keyed_values<'a>(&self, text: &'a str) -> Vec<&'a str> {
-        let is_masked = |key: &Cow<str>| self.keys.iter().any(|masked| masked == key) || self.hides_attribute(key);
+        let is_masked = |key: &Cow<str>| {
+            self.keys.iter().any(|masked| masked == key) || self.hides_attribute(key)
+        };
         let mut values = Vec::new();
-        json::leaves(text, &mut |keys, leaf| values.extend(keys.iter().any(is_masked).then_some(leaf)));
+        json::leaves(text, &mut |keys, leaf| {
+            values.extend(keys.iter().any(is_masked).then_some(leaf))
+        });
         values
     }
 
@@ -115,7 +141,11 @@ impl Masks {
         json::tokens(text, &mut |token| match json::text(token) {
             _ if !token.starts_with('"') || depth == MOST_NESTED => {}
             inner if holds_json(&inner) => {
-                found.extend(self.keyed_values(&inner).into_iter().map(|value| json::text(value).into()));
+                found.extend(
+                    self.keyed_values(&inner)
+                        .into_iter()
+                        .map(|value| json::text(value).into()),
+                );
                 self.find_in_strings(inner.trim(), depth + 1, found);
             }
             prose => found.extend(self.quoted_in_text(&prose).map(Into::into)),
@@ -124,27 +154,49 @@ impl Masks {
 
     /// The values that masks hide in this message, longest first, for hiding them where an error quotes one bare.
     pub fn secrets(&self, message: &Message) -> Vec<String> {
-        let hidden = message.attributes.iter().filter(|(name, _)| self.hides_attribute(name));
-        let mut secrets: Vec<String> = hidden.map(|(_, attribute)| attribute.value().into()).collect();
+        let hidden = message
+            .attributes
+            .iter()
+            .filter(|(name, _)| self.hides_attribute(name));
+        let mut secrets: Vec<String> = hidden
+            .map(|(_, attribute)| attribute.value().into())
+            .collect();
         if self.key_in_text.is_some() || !self.paths.is_empty() {
             let decoded = decode(&message.body);
             for (depth, layer) in decoded.texts().enumerate() {
                 let is_envelope = depth < decoded.envelopes.len();
-                for value in self.path_values(layer, is_envelope).into_iter().chain(self.attribute_values(layer)) {
+                for value in self
+                    .path_values(layer, is_envelope)
+                    .into_iter()
+                    .chain(self.attribute_values(layer))
+                {
                     json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
                 }
-                match if is_envelope { response(layer) } else { Some(layer) } {
-                    Some(text) if !holds_json(text) => secrets.extend(self.quoted_in_text(text).map(Into::into)),
-                    Some(text) if text.contains(['\\', '\'']) => self.find_in_strings(text, 0, &mut secrets),
+                match if is_envelope {
+                    response(layer)
+                } else {
+                    Some(layer)
+                } {
+                    Some(text) if !holds_json(text) => {
+                        secrets.extend(self.quoted_in_text(text).map(Into::into))
+                    }
+                    Some(text) if text.contains(['\\', '\'']) => {
+                        self.find_in_strings(text, 0, &mut secrets)
+                    }
                     _ => {}
                 }
             }
         }
         // A log breaks a value into its lines.
-        let lines = secrets.iter().filter(|secret| secret.contains('\n')).flat_map(|secret| secret.lines());
+        let lines = secrets
+            .iter()
+            .filter(|secret| secret.contains('\n'))
+            .flat_map(|secret| secret.lines());
         secrets.extend(lines.map(|line| line.trim().to_owned()).collect_vec());
         let tells = |secret: &String| {
-            secret.len() >= 3 && !secret.contains('•') && !["null", "true", "false", "String"].contains(&&**secret)
+            secret.len() >= 3
+                && !secret.contains('•')
+                && !["null", "true", "false", "String"].contains(&&**secret)
         };
         secrets
             .into_iter()
@@ -164,15 +216,32 @@ impl Masks {
             for layer in decoded.texts() {
                 json::tokens(layer, &mut |token| texts.extend([&json::text(token), "\n"]));
             }
-            let others = message.attributes.values().map(Attribute::value).chain(message.group.as_deref());
+            let others = message
+                .attributes
+                .values()
+                .map(Attribute::value)
+                .chain(message.group.as_deref());
             texts + &others.collect_vec().join("\n")
         };
-        let after = if secrets.is_empty() { String::new() } else { shown(after) };
+        let after = if secrets.is_empty() {
+            String::new()
+        } else {
+            shown(after)
+        };
         let mut secrets = Self::repeated(secrets, &after);
         // A short value may have shown by chance all along.
-        let before = if secrets.is_empty() { String::new() } else { shown(before) };
+        let before = if secrets.is_empty() {
+            String::new()
+        } else {
+            shown(before)
+        };
         secrets.retain(|secret| {
-            let times = |text| text::occurrences(std::slice::from_ref(secret), text).into_iter().unique().count();
+            let times = |text| {
+                text::occurrences(std::slice::from_ref(secret), text)
+                    .into_iter()
+                    .unique()
+                    .count()
+            };
             times(&after) > times(&before)
         });
         secrets
@@ -181,9 +250,15 @@ impl Masks {
     /// A path of one key is meant for the payload, and not for an envelope's own `id` or `detail`. A function's
     /// response, which a failure record has beside its payload, counts as one.
     fn path_values<'a>(&self, layer: &'a str, is_envelope: bool) -> Vec<&'a str> {
-        let own = self.paths.iter().filter(|path| !is_envelope || path.0.len() > 1).flat_map(|path| path.find(layer));
-        let answered =
-            response(layer).into_iter().cartesian_product(&self.paths).flat_map(|(response, path)| path.find(response));
+        let own = self
+            .paths
+            .iter()
+            .filter(|path| !is_envelope || path.0.len() > 1)
+            .flat_map(|path| path.find(layer));
+        let answered = response(layer)
+            .into_iter()
+            .cartesian_product(&self.paths)
+            .flat_map(|(response, path)| path.find(response));
         own.chain(answered).collect()
     }
 
@@ -196,7 +271,10 @@ impl Masks {
         secrets: &[String],
         depth: usize,
     ) -> Option<String> {
-        let mut changes = values.into_iter().map(|value| (json::span(text, value), json::quote(MASK))).collect_vec();
+        let mut changes = values
+            .into_iter()
+            .map(|value| (json::span(text, value), json::quote(MASK)))
+            .collect_vec();
         json::tokens(text, &mut |token| {
             let at = json::span(text, token);
             if inner.contains(&at.start) {
@@ -204,7 +282,8 @@ impl Masks {
             }
             let plain = json::text(token);
             // An error may quote a secret, but a key or a number has one only by being it.
-            let is_prose = token.starts_with(['"', '{', '[']) && !text[at.end..].trim_start().starts_with(':');
+            let is_prose =
+                token.starts_with(['"', '{', '[']) && !text[at.end..].trim_start().starts_with(':');
             let shown = match () {
                 _ if is_prose => self.string(&plain, secrets, depth),
                 _ if secrets.iter().any(|secret| *secret == plain) => MASK.into(),
@@ -224,21 +303,34 @@ impl Masks {
             _ if secrets.iter().any(|secret| secret == text) => MASK.into(),
             _ if !holds_json(text) => self.quoting(secrets, text),
             _ if depth == MOST_NESTED => MASK.into(),
-            json => {
-                self.in_json(json, self.keyed_values(json), 0..0, secrets, depth + 1).map_or(text.into(), Cow::from)
-            }
+            json => self
+                .in_json(json, self.keyed_values(json), 0..0, secrets, depth + 1)
+                .map_or(text.into(), Cow::from),
         }
     }
 
     /// `inner` is where the next layer in lies, which is masked already.
     fn layer(&self, text: &str, inner: Option<Range<usize>>, secrets: &[String]) -> Option<String> {
-        let secrets =
-            secrets.iter().filter(|secret| inner.is_some() || secret.len() >= DISTINCTIVE).cloned().collect_vec();
+        let secrets = secrets
+            .iter()
+            .filter(|secret| inner.is_some() || secret.len() >= DISTINCTIVE)
+            .cloned()
+            .collect_vec();
         if !holds_json(text) {
-            return inner.is_none().then(|| self.quoting(&secrets, text).into_owned()).filter(|masked| masked != text);
+            return inner
+                .is_none()
+                .then(|| self.quoting(&secrets, text).into_owned())
+                .filter(|masked| masked != text);
         }
-        let answered = response(text).map(|response| self.keyed_values(response)).unwrap_or_default();
-        let values = [self.path_values(text, inner.is_some()), self.attribute_values(text), answered].concat();
+        let answered = response(text)
+            .map(|response| self.keyed_values(response))
+            .unwrap_or_default();
+        let values = [
+            self.path_values(text, inner.is_some()),
+            self.attribute_values(text),
+            answered,
+        ]
+        .concat();
         self.in_json(text, values, inner.unwrap_or_default(), &secrets, 0)
     }
 
@@ -250,13 +342,18 @@ impl Masks {
         // What cannot be decoded cannot be checked, so none of it is shown.
         let masked = match decode(&message.body).undecoded {
             Some(_) => Some(MASK.into()),
-            None => {
-                rewrap(&message.body, &|text, inner| Ok(self.layer(text, inner, &secrets))).unwrap_or(Some(MASK.into()))
-            }
+            None => rewrap(&message.body, &|text, inner| {
+                Ok(self.layer(text, inner, &secrets))
+            })
+            .unwrap_or(Some(MASK.into())),
         };
         message.masked = masked.is_some();
         message.body = masked.unwrap_or(message.body);
-        for id in message.group.iter_mut().chain(&mut message.deduplication_id) {
+        for id in message
+            .group
+            .iter_mut()
+            .chain(&mut message.deduplication_id)
+        {
             let hidden = self.quoting(&secrets, id).into_owned();
             message.masked |= std::mem::replace(id, hidden) != *id;
         }

@@ -14,13 +14,29 @@ fn masks() -> Masks {
 
 #[test]
 fn masks_reach_through_every_envelope() {
-    let body = sns(&gzip64(br#"{"card":{"number":4111111111111111},"to":"a\u0040b.example","n":1}"#));
-    let attributes = [("token", "s3cret"), ("ErrorMessage", "4111111111111111 declined")]
-        .map(|(k, v)| (k.into(), Attribute::new("String", v)));
-    let masked = masks().message(Message { body, attributes: attributes.into(), ..Message::default() });
-    assert_eq!(decode(&masked.body).payload, r#"{"card":{"number":"•••"},"to":"•••","n":1}"#);
+    let body = sns(&gzip64(
+        br#"{"card":{"number":4111111111111111},"to":"a\u0040b.example","n":1}"#,
+    ));
+    let attributes = [
+        ("token", "s3cret"),
+        ("ErrorMessage", "4111111111111111 declined"),
+    ]
+    .map(|(k, v)| (k.into(), Attribute::new("String", v)));
+    let masked = masks().message(Message {
+        body,
+        attributes: attributes.into(),
+        ..Message::default()
+    });
     assert_eq!(
-        (masked.attribute("token"), masked.attribute("ErrorMessage"), masked.masked),
+        decode(&masked.body).payload,
+        r#"{"card":{"number":"•••"},"to":"•••","n":1}"#
+    );
+    assert_eq!(
+        (
+            masked.attribute("token"),
+            masked.attribute("ErrorMessage"),
+            masked.masked
+        ),
         (Some(MASK), Some("••• declined"), true)
     );
 }
@@ -28,16 +44,21 @@ fn masks_reach_through_every_envelope() {
 #[test]
 fn masks_reach_keys_groups_and_an_envelopes_json_error() {
     let body = r#"{"requestContext":{"functionArn":"f"},"requestPayload":{"card":{"number":["4111","•"]},"a@b.example":1},"responsePayload":{"errorMessage":"{\"n\":\"4111\"}"}}"#;
-    let masked =
-        masks().message(Message { body: body.into(), group: Some("a@b.example".into()), ..Message::default() });
-    assert!(!format!("{masked:?}").contains("4111") && !format!("{masked:?}").contains("b.example"), "{masked:?}");
+    let masked = masks().message(Message {
+        body: body.into(),
+        group: Some("a@b.example".into()),
+        ..Message::default()
+    });
+    assert!(
+        !format!("{masked:?}").contains("4111") && !format!("{masked:?}").contains("b.example"),
+        "{masked:?}"
+    );
 }
 
 #[test]
 fn masks_reach_a_value_that_is_repeated_or_inside_a_string() {
     let order = r#"{"card":{"number":"4111-SECRET"}}"#;
-    let in_sns =
-        r#"{"Type":"Notification","TopicArn":"t","Message":"x","MessageAttributes":{"TOKEN":{"Value":"SECRET"}}}"#;
+    let in_sns = r#"{"Type":"Notification","TopicArn":"t","Message":"x","MessageAttributes":{"TOKEN":{"Value":"SECRET"}}}"#;
     let failure = |response| {
         json!({"requestContext": {"functionArn": "f"}, "requestPayload": {}, "responsePayload": response}).to_string()
     };
@@ -90,49 +111,110 @@ fn masks_leave_the_rest_of_a_payload_as_it_is() {
         r#"{"card":{"number":"100000"},"at":1710000012,"body":"{\"number\":\"100000\",\"order\":1}"}"#,
         r#"{"card":{"number":"Top"}}"#,
     ] {
-        let masked = masks().message(Message { body: sns(payload), ..Message::default() });
-        let expected = ["123", "credit", "100000", "Top"].iter().fold(payload.to_owned(), |text, secret| {
-            text.replace(&format!("\"{secret}\""), "\"•••\"").replace(&format!("\"{secret}\\"), "\"•••\\")
+        let masked = masks().message(Message {
+            body: sns(payload),
+            ..Message::default()
         });
+        let expected =
+            ["123", "credit", "100000", "Top"]
+                .iter()
+                .fold(payload.to_owned(), |text, secret| {
+                    text.replace(&format!("\"{secret}\""), "\"•••\"")
+                        .replace(&format!("\"{secret}\\"), "\"•••\\")
+                });
         assert_eq!(masked.body, sns(&expected));
     }
 }
 
 #[test]
 fn paths_may_overlap_and_a_short_one_leaves_an_envelopes_own_fields() {
-    let paths =
-        ["$.id", "$.detail", "$.detail.ssn", "$.card", "$.card.number", "$.customer.name"].map(String::from).into();
-    let masks = Masks::new(&config::Mask { paths, ..Default::default() }).unwrap();
+    let paths = [
+        "$.id",
+        "$.detail",
+        "$.detail.ssn",
+        "$.card",
+        "$.card.number",
+        "$.customer.name",
+    ]
+    .map(String::from)
+    .into();
+    let masks = Masks::new(&config::Mask {
+        paths,
+        ..Default::default()
+    })
+    .unwrap();
     for shown in [
         r#"{"id":"e1","source":"s","detail-type":"t","detail":{"id":"•••","ssn":"•••","card":"•••","n":1}}"#,
         r#"{"requestContext":{"functionArn":"f"},"requestPayload":{"card":"•••"},"responsePayload":{"name":"•••","errorType":"secret"}}"#,
     ] {
-        let body = shown.replace(r#""card":"•••""#, r#""card":{"number":"4111"}"#).replace(MASK, "secret");
-        assert_eq!(masks.message(Message { body, ..Message::default() }).body, shown);
+        let body = shown
+            .replace(r#""card":"•••""#, r#""card":{"number":"4111"}"#)
+            .replace(MASK, "secret");
+        assert_eq!(
+            masks
+                .message(Message {
+                    body,
+                    ..Message::default()
+                })
+                .body,
+            shown
+        );
     }
 }
 
 #[test]
 fn hiding_one_value_neither_uncovers_another_nor_alters_the_text_around_it() {
-    let paths = ["$.payment.cvv", "$.customer.name"].map(String::from).into();
-    let masks = Masks::new(&config::Mask { paths, ..Default::default() }).unwrap();
+    let paths = ["$.payment.cvv", "$.customer.name"]
+        .map(String::from)
+        .into();
+    let masks = Masks::new(&config::Mask {
+        paths,
+        ..Default::default()
+    })
+    .unwrap();
     let body = r#"{"payment":{"cvv":"737"},"error":"Invalid(name='payment')"}"#.into();
-    assert!(!masks.message(Message { body, ..Message::default() }).body.contains("737"));
-    assert_eq!(Masks::without(&["Zoë".into()], r"C:\new\temp Zo\u00eb!"), r"C:\new\temp •••!");
+    assert!(
+        !masks
+            .message(Message {
+                body,
+                ..Message::default()
+            })
+            .body
+            .contains("737")
+    );
+    assert_eq!(
+        Masks::without(&["Zoë".into()], r"C:\new\temp Zo\u00eb!"),
+        r"C:\new\temp •••!"
+    );
 }
 
 #[test]
 fn an_edit_lifts_a_mask_only_if_the_old_value_then_shows() {
-    let message = |body: &str| Message { body: body.into(), ..Message::default() };
+    let message = |body: &str| Message {
+        body: body.into(),
+        ..Message::default()
+    };
     let lifts = |before, after| !masks().lifted(&message(before), &message(after)).is_empty();
-    assert!(lifts(r#"{"card":{"number":"411111"},"e":"bad 411111"}"#, r#"{"card":{},"e":"bad 411111"}"#));
+    assert!(lifts(
+        r#"{"card":{"number":"411111"},"e":"bad 411111"}"#,
+        r#"{"card":{},"e":"bad 411111"}"#
+    ));
     assert!(!lifts(
         r#"{"card":{"number":"411111"}}"#,
         r#"{"card":{"number":"411111"},"source":"s","detail-type":"t","detail":{}}"#
     ));
-    assert!(!lifts(r#"{"card":{"number":"411111"}}"#, r#"{"card":{"number":"422222"}}"#));
-    assert!(lifts(r#"{"card":{"number":"Zoë Ma"},"e":"bad Zo\\u00eb Ma"}"#, r#"{"e":"bad Zo\\u00eb Ma"}"#));
-    assert!(!lifts(r#"{"card":{"number":"123"},"amount":1234}"#, r#"{"amount":1234}"#));
+    assert!(!lifts(
+        r#"{"card":{"number":"411111"}}"#,
+        r#"{"card":{"number":"422222"}}"#
+    ));
+    assert!(lifts(
+        r#"{"card":{"number":"Zoë Ma"},"e":"bad Zo\\u00eb Ma"}"#,
+        r#"{"e":"bad Zo\\u00eb Ma"}"#
+    ));
+    assert!(!lifts(
+        r#"{"card":{"number":"123"},"amount":1234}"#,
+        r#"{"amount":1234}"#
+    ));
 }
 
 #[test]
@@ -146,25 +228,56 @@ fn log_lines_lose_masked_keys_however_they_are_quoted() {
         r#"number="4 111" status=500"#,
         r#""token":{"stringValue":"4111"}"#,
     ] {
-        assert!(!masks().text(line).contains("111"), "{}", masks().text(line));
+        assert!(
+            !masks().text(line).contains("111"),
+            "{}",
+            masks().text(line)
+        );
     }
 }
 
 #[test]
 fn a_value_in_text_is_hidden_to_its_end_and_no_further() {
     for (text, shown) in [
-        (r#"{"number": "4\"1", "n": 1}"#, r#"{"number": "•••", "n": 1}"#),
-        (r#"got "{\"number\":\"4,1\",\"n\":1}""#, r#"got "{\"number\":\"•••\",\"n\":1}""#),
+        (
+            r#"{"number": "4\"1", "n": 1}"#,
+            r#"{"number": "•••", "n": 1}"#,
+        ),
+        (
+            r#"got "{\"number\":\"4,1\",\"n\":1}""#,
+            r#"got "{\"number\":\"•••\",\"n\":1}""#,
+        ),
         ("Card{number='O'Brien, 1', n=1}", "Card{number='•••', n=1}"),
-        ("Card(number=4 High St, Leeds, n=1)", "Card(number=•••, n=1)"),
-        ("no number=41, card is blocked", "no number=•••, card is blocked"),
-        ("  get('/u?number=' + n)\nOops: no", "  get('/u?number='•••\nOops: no"),
+        (
+            "Card(number=4 High St, Leeds, n=1)",
+            "Card(number=•••, n=1)",
+        ),
+        (
+            "no number=41, card is blocked",
+            "no number=•••, card is blocked",
+        ),
+        (
+            "  get('/u?number=' + n)\nOops: no",
+            "  get('/u?number='•••\nOops: no",
+        ),
         ("Card{number='4\n1', n=1}", "Card{number='•••', n=1}"),
-        ("Card(number=Number(a=4, b=[1, 1]), n=1)", "Card(number=•••, n=1)"),
-        ("{\n  number: {\n    a: '}',\n    b: 1\n  },\n  n: 1\n}", "{\n  number: •••,\n  n: 1\n}"),
-        (r#"{"number"=>"4,1", "n"=>1}"#, r#"{"number"=>"•••", "n"=>1}"#),
+        (
+            "Card(number=Number(a=4, b=[1, 1]), n=1)",
+            "Card(number=•••, n=1)",
+        ),
+        (
+            "{\n  number: {\n    a: '}',\n    b: 1\n  },\n  n: 1\n}",
+            "{\n  number: •••,\n  n: 1\n}",
+        ),
+        (
+            r#"{"number"=>"4,1", "n"=>1}"#,
+            r#"{"number"=>"•••", "n"=>1}"#,
+        ),
         ("number:\n  a: 4\n  b: 1\nn: 1", "number:\n  •••\nn: 1"),
-        ("number={a=4, b…\nKeyError: 'tax'", "number=•••\nKeyError: 'tax'"),
+        (
+            "number={a=4, b…\nKeyError: 'tax'",
+            "number=•••\nKeyError: 'tax'",
+        ),
         (r"refused:\nnumber: 4", r"refused:\nnumber: •••"),
         ("GET /?to=a%40b.example 200", "GET ••• 200"),
     ] {
@@ -183,14 +296,23 @@ fn an_object_is_hidden_across_log_lines() {
         shown("{\n \"token\": {\n  \"a\": [\n   4\n  ],\n  \"b\": 1\n },\n \"n\": 1\n}"),
         "{\n \"token\": •••\n  •••\n   •••\n  •••\n  •••\n •••,\n \"n\": 1\n}"
     );
-    assert_eq!(shown("token={a=4…\nOops: no\n at main"), "token=•••\nOops: no\n at main");
+    assert_eq!(
+        shown("token={a=4…\nOops: no\n at main"),
+        "token=•••\nOops: no\n at main"
+    );
 }
 
 #[test]
 fn a_broken_body_loses_its_values_wherever_it_repeats_them() {
     let body = "\u{feff}{\"card\":{\"number\":\"4111-1\"},\"error\":\"bad 4111-1\",".into();
-    let masked = masks().message(Message { body, ..Message::default() });
-    assert_eq!(masked.body, "\u{feff}{\"card\":{\"number\":\"•••\"},\"error\":\"bad •••\",");
+    let masked = masks().message(Message {
+        body,
+        ..Message::default()
+    });
+    assert_eq!(
+        masked.body,
+        "\u{feff}{\"card\":{\"number\":\"•••\"},\"error\":\"bad •••\","
+    );
 }
 
 #[test]
@@ -198,37 +320,77 @@ fn a_stated_error_survives_masking() {
     let stated = |message| {
         let message = masks().message(message);
         assert!(!format!("{message:?}").contains("SECRET"), "{message:?}");
-        crate::payload::stated_fault(&message, &decode(&message.body)).unwrap().0.message.unwrap()
+        crate::payload::stated_fault(&message, &decode(&message.body))
+            .unwrap()
+            .0
+            .message
+            .unwrap()
     };
-    let headers = json!({"Token": "SECRET", "NServiceBus.ExceptionInfo.Message": "bad number: SECRET"}).to_string();
-    let attributes = [("NServiceBus.AmazonSQS.Headers".into(), Attribute::new("String", headers))].into();
-    assert_eq!(stated(Message { attributes, ..Message::default() }), "bad number: •••");
+    let headers =
+        json!({"Token": "SECRET", "NServiceBus.ExceptionInfo.Message": "bad number: SECRET"})
+            .to_string();
+    let attributes = [(
+        "NServiceBus.AmazonSQS.Headers".into(),
+        Attribute::new("String", headers),
+    )]
+    .into();
+    assert_eq!(
+        stated(Message {
+            attributes,
+            ..Message::default()
+        }),
+        "bad number: •••"
+    );
     let record = json!({
         "requestContext": {"functionArn": "f"},
         "requestPayload": "reindex number=SECRET",
         "responsePayload": {"errorMessage": "no tax"},
     });
-    assert_eq!(stated(Message { body: record.to_string(), ..Message::default() }), "no tax");
+    assert_eq!(
+        stated(Message {
+            body: record.to_string(),
+            ..Message::default()
+        }),
+        "no tax"
+    );
 }
 
 #[test]
 fn any_text_can_be_masked_and_any_json_stays_json() {
     let parts = [
-        "number", "token", ":", "=", "\"", "'", "\\", "\\n", "\\u00e9", "%C3%A9", "%", "é", "😀", " ", "\n", "{", "}",
-        ",", "@",
+        "number", "token", ":", "=", "\"", "'", "\\", "\\n", "\\u00e9", "%C3%A9", "%", "é", "😀",
+        " ", "\n", "{", "}", ",", "@",
     ];
     let mut random = fastrand::Rng::with_seed(1);
     let masks = masks();
     for _ in 0..5000 {
-        let text: String = (0..random.usize(..16)).map(|_| parts[random.usize(..parts.len())]).collect();
-        masks.lines(&["é😀".into()], [text.clone(), format!(" {text}")].iter_mut());
+        let text: String = (0..random.usize(..16))
+            .map(|_| parts[random.usize(..parts.len())])
+            .collect();
+        masks.lines(
+            &["é😀".into()],
+            [text.clone(), format!(" {text}")].iter_mut(),
+        );
         let body = json!({"card": {"number": "é😀"}, "error": text}).to_string();
-        assert!(json::is_container(&masks.message(Message { body, ..Message::default() }).body), "{text}");
+        assert!(
+            json::is_container(
+                &masks
+                    .message(Message {
+                        body,
+                        ..Message::default()
+                    })
+                    .body
+            ),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn a_short_value_is_not_found_inside_a_word_or_a_number() {
     let secrets = ["Tim", "123"].map(String::from);
-    assert_eq!(Masks::without(&secrets, r"Timeout 1234 for\nTim, cvv123"), r"Timeout 1234 for\n•••, cvv•••");
+    assert_eq!(
+        Masks::without(&secrets, r"Timeout 1234 for\nTim, cvv123"),
+        r"Timeout 1234 for\n•••, cvv•••"
+    );
 }

@@ -19,10 +19,20 @@ struct Report<'a> {
 
 impl<'a> Report<'a> {
     fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, findings: Vec::new() }
+        Self {
+            snapshot,
+            findings: Vec::new(),
+        }
     }
 
-    fn add(&mut self, rule: &'static str, severity: Severity, resource: &str, message: String, fix: Option<String>) {
+    fn add(
+        &mut self,
+        rule: &'static str,
+        severity: Severity,
+        resource: &str,
+        message: String,
+        fix: Option<String>,
+    ) {
         let region = self.snapshot.account.region.as_deref().unwrap_or_default();
         self.findings.push(Finding {
             account: self.snapshot.account.name.clone(),
@@ -37,7 +47,15 @@ impl<'a> Report<'a> {
     }
 
     fn not_run(&mut self, rules: &[&'static str], why: impl std::fmt::Display) {
-        rules.iter().for_each(|rule| self.add(rule, Severity::NotRun, "*", format!("Not checked. {why}"), None));
+        rules.iter().for_each(|rule| {
+            self.add(
+                rule,
+                Severity::NotRun,
+                "*",
+                format!("Not checked. {why}"),
+                None,
+            )
+        });
     }
 }
 
@@ -58,11 +76,21 @@ fn set_attribute(queue: &Queue, name: &str, value: impl ToString) -> Option<Stri
 /// The checks that need no call, on a queue, on those that dead-letter to it, and on their consumers.
 pub(super) fn around_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
     let (mut report, links) = (Report::new(snapshot), snapshot.links(&queue.name));
-    let sources = links.sources.iter().filter_map(|name| snapshot.queues.get(name)).map(|source| &**source);
+    let sources = links
+        .sources
+        .iter()
+        .filter_map(|name| snapshot.queues.get(name))
+        .map(|source| &**source);
     let mut functions = BTreeSet::new();
     for queue in [queue].into_iter().chain(sources) {
         report.findings.extend(of_queue(snapshot, queue));
-        functions.extend(snapshot.links(&queue.name).triggers.iter().map(|trigger| trigger.function().to_owned()));
+        functions.extend(
+            snapshot
+                .links(&queue.name)
+                .triggers
+                .iter()
+                .map(|trigger| trigger.function().to_owned()),
+        );
     }
     settings::of_functions(&mut report, functions.iter().map(String::as_str));
     report.findings
@@ -70,7 +98,11 @@ pub(super) fn around_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
 
 impl Engine {
     pub(super) fn may_see(&self, actor: &Actor, finding: &Finding) -> bool {
-        let queues = if finding.is_queue { &finding.resource } else { "*" };
+        let queues = if finding.is_queue {
+            &finding.resource
+        } else {
+            "*"
+        };
         finding.resource == "*" || self.may(actor, Role::Viewer, &finding.account, queues)
     }
 
@@ -91,7 +123,10 @@ impl Engine {
                 ],
             ),
             (Panel::Functions, &["async-failures"]),
-            (Panel::Subscriptions, &["topic-cannot-send", "subscription-failures"]),
+            (
+                Panel::Subscriptions,
+                &["topic-cannot-send", "subscription-failures"],
+            ),
         ];
         needs
             .iter()
@@ -111,10 +146,14 @@ impl Engine {
     }
 
     /// Worst first. None while the first run is still going after `patience`.
-    pub async fn findings(&self, actor: &Actor, patience: Duration) -> Result<Option<Vec<Finding>>> {
-        let read = self
-            .accounts_of(actor)
-            .filter(|account| account.snapshot().listed_at.is_some() || !account.snapshot().problems.is_empty());
+    pub async fn findings(
+        &self,
+        actor: &Actor,
+        patience: Duration,
+    ) -> Result<Option<Vec<Finding>>> {
+        let read = self.accounts_of(actor).filter(|account| {
+            account.snapshot().listed_at.is_some() || !account.snapshot().problems.is_empty()
+        });
         let runs = read.map(|account| {
             self.watch.findings.get(
                 account.name().into(),
@@ -136,10 +175,17 @@ impl Engine {
             .iter()
             .flat_map(|findings| findings.iter())
             .filter(|finding| self.may_see(actor, finding))
-            .map(|f| Finding { muted: hushes.muting(f), ..f.clone() })
+            .map(|f| Finding {
+                muted: hushes.muting(f),
+                ..f.clone()
+            })
             .collect();
         findings.sort_by(|a, b| {
-            (a.muted.is_some(), a.severity, &a.resource).cmp(&(b.muted.is_some(), b.severity, &b.resource))
+            (a.muted.is_some(), a.severity, &a.resource).cmp(&(
+                b.muted.is_some(),
+                b.severity,
+                &b.resource,
+            ))
         });
         Ok(Some(findings))
     }

@@ -7,7 +7,9 @@ use super::{Report, set_attribute};
 use crate::config::matches;
 
 fn each(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 fn any_matches(patterns: &Value, text: &str) -> bool {
@@ -31,17 +33,28 @@ fn allows_send(statement: &Value, queue: &Queue) -> bool {
 fn conditions(statement: &Value) -> impl Iterator<Item = (&String, &String, &Value)> {
     let all = statement["Condition"].as_object().into_iter().flatten();
     all.flat_map(|(operator, keys)| {
-        keys.as_object().into_iter().flatten().map(move |(key, values)| (operator, key, values))
+        keys.as_object()
+            .into_iter()
+            .flatten()
+            .map(move |(key, values)| (operator, key, values))
     })
     .filter(|(_, key, _)| !key.eq_ignore_ascii_case("aws:SecureTransport"))
 }
 
 pub(super) fn check(report: &mut Report, queue: &Queue, links: &Links) {
-    let policy: Value =
-        queue.access_policy.as_deref().and_then(|policy| serde_json::from_str(policy).ok()).unwrap_or_default();
-    let statements: Vec<&Value> = each(&policy["Statement"]).iter().filter(|statement| !statement.is_null()).collect();
+    let policy: Value = queue
+        .access_policy
+        .as_deref()
+        .and_then(|policy| serde_json::from_str(policy).ok())
+        .unwrap_or_default();
+    let statements: Vec<&Value> = each(&policy["Statement"])
+        .iter()
+        .filter(|statement| !statement.is_null())
+        .collect();
     let is_open = |statement: &Value| {
-        allows_send(statement, queue) && is_everyone(&statement["Principal"]) && conditions(statement).next().is_none()
+        allows_send(statement, queue)
+            && is_everyone(&statement["Principal"])
+            && conditions(statement).next().is_none()
     };
     let grant = |topic: &str| {
         let condition = json!({"ArnEquals": {"aws:SourceArn": topic}});
@@ -59,8 +72,14 @@ pub(super) fn check(report: &mut Report, queue: &Queue, links: &Links) {
         )
     };
     if statements.iter().any(|statement| is_open(statement)) {
-        let kept = statements.iter().filter(|statement| !is_open(statement)).map(|statement| (*statement).clone());
-        let fix = replace_with(kept.chain(links.feeds.iter().map(|feed| grant(&feed.topic_arn))).collect());
+        let kept = statements
+            .iter()
+            .filter(|statement| !is_open(statement))
+            .map(|statement| (*statement).clone());
+        let fix = replace_with(
+            kept.chain(links.feeds.iter().map(|feed| grant(&feed.topic_arn)))
+                .collect(),
+        );
         report.add(
             "policy-open",
             Severity::Error,
@@ -72,7 +91,9 @@ pub(super) fn check(report: &mut Report, queue: &Queue, links: &Links) {
     for topic in links.feeds.iter().map(|feed| &feed.topic_arn) {
         let admits = |statement: &&Value| {
             let source_fits = conditions(statement)
-                .filter(|(operator, key, _)| key.eq_ignore_ascii_case("aws:SourceArn") && !operator.contains("Not"))
+                .filter(|(operator, key, _)| {
+                    key.eq_ignore_ascii_case("aws:SourceArn") && !operator.contains("Not")
+                })
                 .all(|(.., values)| any_matches(values, topic));
             allows_send(statement, queue)
                 && source_fits
@@ -89,7 +110,13 @@ pub(super) fn check(report: &mut Report, queue: &Queue, links: &Links) {
                 Severity::Error,
                 &queue.name,
                 message,
-                replace_with(statements.iter().map(|s| (*s).clone()).chain([grant(topic)]).collect()),
+                replace_with(
+                    statements
+                        .iter()
+                        .map(|s| (*s).clone())
+                        .chain([grant(topic)])
+                        .collect(),
+                ),
             );
         }
     }

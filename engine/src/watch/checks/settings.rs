@@ -8,7 +8,10 @@ use super::{Report, policy, quoted, set_attribute};
 const LONGEST_RETENTION: i64 = 1_209_600;
 
 fn update_trigger(trigger: &Trigger, option: &str) -> Option<String> {
-    Some(format!("aws lambda update-event-source-mapping --uuid {} {option}", quoted(&trigger.id)))
+    Some(format!(
+        "aws lambda update-event-source-mapping --uuid {} {option}",
+        quoted(&trigger.id)
+    ))
 }
 
 fn of_trigger(report: &mut Report, queue: &Queue, trigger: &Trigger) {
@@ -54,7 +57,13 @@ fn of_trigger(report: &mut Report, queue: &Queue, trigger: &Trigger) {
             "The trigger to {function} is disabled, so messages wait, and expire after {}.",
             span(queue.retention)
         );
-        report.add("trigger-disabled", Warning, name, message, update_trigger(trigger, "--enabled"));
+        report.add(
+            "trigger-disabled",
+            Warning,
+            name,
+            message,
+            update_trigger(trigger, "--enabled"),
+        );
     }
 }
 
@@ -64,16 +73,30 @@ fn of_redrive(report: &mut Report, queue: &Queue) {
         format!(
             "aws sqs create-queue --queue-name {} --attributes MessageRetentionPeriod={LONGEST_RETENTION}{}",
             quoted(dlq),
-            if queue.is_fifo() { ",FifoQueue=true" } else { "" }
+            if queue.is_fifo() {
+                ",FifoQueue=true"
+            } else {
+                ""
+            }
         )
     };
-    let point_at =
-        |arn: &str| set_attribute(queue, "RedrivePolicy", json!({"deadLetterTargetArn": arn, "maxReceiveCount": 5}));
+    let point_at = |arn: &str| {
+        set_attribute(
+            queue,
+            "RedrivePolicy",
+            json!({"deadLetterTargetArn": arn, "maxReceiveCount": 5}),
+        )
+    };
     let Some(policy) = &queue.redrive_policy else {
         if snapshot.links(name).dlq_basis.is_none() {
-            let dlq = name.strip_suffix(".fifo").map_or(format!("{name}-dlq"), |stem| format!("{stem}-dlq.fifo"));
-            let fix = point_at(&format!("{}{dlq}", queue.arn.trim_end_matches(name.as_str())))
-                .map(|point| format!("{} && {point}", create(&dlq)));
+            let dlq = name
+                .strip_suffix(".fifo")
+                .map_or(format!("{name}-dlq"), |stem| format!("{stem}-dlq.fifo"));
+            let fix = point_at(&format!(
+                "{}{dlq}",
+                queue.arn.trim_end_matches(name.as_str())
+            ))
+            .map(|point| format!("{} && {point}", create(&dlq)));
             report.add(
                 "no-dlq",
                 Warning,
@@ -92,7 +115,13 @@ fn of_redrive(report: &mut Report, queue: &Queue) {
             "maxReceiveCount is {}. Under 5, a brief outage or throttling dead-letters healthy messages.",
             policy.max_receives
         );
-        report.add("max-receive-count", Warning, name, message, point_at(&policy.dlq_arn));
+        report.add(
+            "max-receive-count",
+            Warning,
+            name,
+            message,
+            point_at(&policy.dlq_arn),
+        );
     }
     // A FIFO queue restarts the retention clock when it dead-letters.
     if let Some(dlq) = snapshot
@@ -117,7 +146,13 @@ fn of_redrive(report: &mut Report, queue: &Queue) {
 pub(super) fn of_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
     let (mut report, links) = (Report::new(snapshot), snapshot.links(&queue.name));
     match (&queue.problem, queue.read_at) {
-        (Some(error), None) => report.add("queue", NotRun, &queue.name, format!("Not checked. {error}"), None),
+        (Some(error), None) => report.add(
+            "queue",
+            NotRun,
+            &queue.name,
+            format!("Not checked. {error}"),
+            None,
+        ),
         (None, None) => {}
         _ => {
             of_redrive(&mut report, queue);
@@ -134,12 +169,19 @@ pub(super) fn of_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
 
 pub(super) fn of_functions<'a>(report: &mut Report, names: impl Iterator<Item = &'a str>) {
     let snapshot = report.snapshot;
-    for (name, function) in
-        names.filter(|name| !name.contains(':')).filter_map(|name| snapshot.functions.get_key_value(name))
+    for (name, function) in names
+        .filter(|name| !name.contains(':'))
+        .filter_map(|name| snapshot.functions.get_key_value(name))
     {
-        let triggers: Vec<&Trigger> =
-            snapshot.triggers.iter().filter(|trigger| trigger.function() == name && trigger.is_enabled()).collect();
-        let needed: i32 = triggers.iter().map(|trigger| trigger.max_concurrency.unwrap_or(5)).sum();
+        let triggers: Vec<&Trigger> = snapshot
+            .triggers
+            .iter()
+            .filter(|trigger| trigger.function() == name && trigger.is_enabled())
+            .collect();
+        let needed: i32 = triggers
+            .iter()
+            .map(|trigger| trigger.max_concurrency.unwrap_or(5))
+            .sum();
         match function.reserved_concurrency {
             None if !triggers.is_empty() => report.add(
                 "reserved-concurrency",
@@ -167,9 +209,13 @@ pub(super) fn of_functions<'a>(report: &mut Report, names: impl Iterator<Item = 
             _ => {}
         }
         let is_async = snapshot.subscriptions.iter().any(|subscription| {
-            subscription.endpoint.contains(":function:") && model::function_name(&subscription.endpoint) == name
+            subscription.endpoint.contains(":function:")
+                && model::function_name(&subscription.endpoint) == name
         });
-        if is_async && function.failure_targets.is_empty() && !snapshot.problems.contains_key(&Panel::Functions) {
+        if is_async
+            && function.failure_targets.is_empty()
+            && !snapshot.problems.contains_key(&Panel::Functions)
+        {
             let fix = format!(
                 "aws lambda put-function-event-invoke-config --function-name {} --destination-config '{{\"OnFailure\":{{\"Destination\":\"QUEUE_ARN\"}}}}'",
                 quoted(name)
@@ -183,7 +229,12 @@ pub(super) fn of_functions<'a>(report: &mut Report, names: impl Iterator<Item = 
 }
 
 pub(super) fn of_subscriptions(report: &mut Report) {
-    for subscription in report.snapshot.subscriptions.iter().filter(|subscription| subscription.dlq_arn.is_none()) {
+    for subscription in report
+        .snapshot
+        .subscriptions
+        .iter()
+        .filter(|subscription| subscription.dlq_arn.is_none())
+    {
         let message = format!(
             "Its subscription to {} has no DLQ, so a message that SNS cannot deliver is lost.",
             short_name(&subscription.topic_arn)
@@ -192,6 +243,12 @@ pub(super) fn of_subscriptions(report: &mut Report) {
             "aws sns set-subscription-attributes --subscription-arn {} --attribute-name RedrivePolicy --attribute-value '{{\"deadLetterTargetArn\":\"QUEUE_ARN\"}}'",
             quoted(&subscription.arn)
         );
-        report.add("subscription-failures", Warning, model::words::target(&subscription.endpoint), message, Some(fix));
+        report.add(
+            "subscription-failures",
+            Warning,
+            model::words::target(&subscription.endpoint),
+            message,
+            Some(fix),
+        );
     }
 }

@@ -33,7 +33,9 @@ struct Run {
 
 fn admits_holds(job: &Job) -> bool {
     let said = format!("{:?} {:?}", job.status, job.error);
-    ["stay hidden", "visible by"].iter().any(|words| said.contains(words))
+    ["stay hidden", "visible by"]
+        .iter()
+        .any(|words| said.contains(words))
 }
 
 impl Run {
@@ -50,8 +52,12 @@ impl Run {
             if let Some(round) = round {
                 tokio::spawn(self.scenario.interfere(self.sandbox.clone(), round));
             }
-            let config = Config { durable_data_dir: true, ..Config::default() };
-            let engine = Engine::open(config, self.dir.path(), Some(self.sandbox.sdk_config())).unwrap();
+            let config = Config {
+                durable_data_dir: true,
+                ..Config::default()
+            };
+            let engine =
+                Engine::open(config, self.dir.path(), Some(self.sandbox.sdk_config())).unwrap();
             let result = tokio::select! {
                 biased;
                 result = work(engine) => Some(result),
@@ -59,7 +65,11 @@ impl Run {
                 () = sleep(1800) => panic!("the job never ended"),
             };
             self.clock = sandbox::now();
-            self.left_holds_at = if result.is_none() { self.clock } else { self.left_holds_at };
+            self.left_holds_at = if result.is_none() {
+                self.clock
+            } else {
+                self.left_holds_at
+            };
             result
         })
     }
@@ -68,20 +78,29 @@ impl Run {
     fn play(&mut self, round: &Round) -> Vec<JobId> {
         let mut jobs: Vec<JobId> = Vec::new();
         for _ in 0..80 {
-            let (crash, afresh) =
-                (self.scenario.crashes.pop(), self.scenario.starts_afresh && round.request.sweeps() && !round.bounces);
+            let (crash, afresh) = (
+                self.scenario.crashes.pop(),
+                self.scenario.starts_afresh && round.request.sweeps() && !round.bounces,
+            );
             let cancel_after = self.scenario.cancel_after.take();
             let ended = self.process(Some(round), crash, async |engine| {
                 let earlier = match jobs.last() {
-                    Some(id) => Some(engine.job(&operator(), *id).await?).filter(|job| job.state != JobState::Preview),
+                    Some(id) => Some(engine.job(&operator(), *id).await?)
+                        .filter(|job| job.state != JobState::Preview),
                     None => None,
                 };
                 let job = match earlier.filter(|_| !afresh) {
-                    Some(job) => engine.resume(&operator(), job.id, Confirmation::default()).await?,
+                    Some(job) => {
+                        engine
+                            .resume(&operator(), job.id, Confirmation::default())
+                            .await?
+                    }
                     None => {
                         let id = preview(&engine, round).await?.id;
                         jobs.push(id);
-                        engine.confirm(&operator(), id, Confirmation::default()).await?
+                        engine
+                            .confirm(&operator(), id, Confirmation::default())
+                            .await?
                     }
                 };
                 if let Some(millis) = cancel_after {
@@ -93,7 +112,10 @@ impl Run {
             match ended {
                 Some(Ok(job)) if job.state == JobState::Finished => return jobs,
                 Some(Err(error)) => {
-                    assert!(error.kind.passes() || error.kind == model::ErrorKind::Credentials, "{error}");
+                    assert!(
+                        error.kind.passes() || error.kind == model::ErrorKind::Credentials,
+                        "{error}"
+                    );
                     self.left_holds_at = self.clock;
                 }
                 Some(Ok(job)) if admits_holds(&job) => self.left_holds_at = self.clock,
@@ -109,10 +131,17 @@ async fn preview(engine: &Engine, round: &Round) -> Result<Job> {
     if request.kind == Kind::Import {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, round.as_file()).unwrap();
-        return engine.preview_import(&operator(), request, file.reopen().unwrap()).await;
+        return engine
+            .preview_import(&operator(), request, file.reopen().unwrap())
+            .await;
     }
     if Engine::needs_scan(&request) {
-        Engine::scanned(engine.scan(&operator(), &request.address(), ScanOptions::default()).await?).await?;
+        Engine::scanned(
+            engine
+                .scan(&operator(), &request.address(), ScanOptions::default())
+                .await?,
+        )
+        .await?;
     }
     engine.preview(&operator(), request).await
 }
@@ -127,12 +156,20 @@ fn simulate(seed: u64, crashes: Option<Vec<u32>>) -> Run {
         (scenario, Some(first))
     });
     scenario.crashes = crashes.unwrap_or(scenario.crashes);
-    let mut run = Run { sandbox, dir: scratch(), scenario, clock, left_holds_at: 0 };
+    let mut run = Run {
+        sandbox,
+        dir: scratch(),
+        scenario,
+        clock,
+        left_holds_at: 0,
+    };
     while let Some(round) = next {
         let jobs = run.play(&round);
-        let (sandbox, scenario, left_holds_at) = (run.sandbox.clone(), run.scenario.clone(), run.left_holds_at);
+        let (sandbox, scenario, left_holds_at) =
+            (run.sandbox.clone(), run.scenario.clone(), run.left_holds_at);
         let judged = run.process(None, None, async |engine| {
-            let kept = judge::judge(&engine, &sandbox, &scenario, &round, &jobs, left_holds_at).await;
+            let kept =
+                judge::judge(&engine, &sandbox, &scenario, &round, &jobs, left_holds_at).await;
             scenario.next_round(&sandbox, &round, kept)
         });
         next = judged.flatten();
@@ -140,8 +177,14 @@ fn simulate(seed: u64, crashes: Option<Vec<u32>>) -> Run {
     run
 }
 
-fn for_each_seed(seeds: std::ops::Range<u64>, test: impl Fn(u64) + Sync + std::panic::RefUnwindSafe) {
-    let (next, failed) = (AtomicU64::new(seeds.start), std::sync::Mutex::new(Vec::new()));
+fn for_each_seed(
+    seeds: std::ops::Range<u64>,
+    test: impl Fn(u64) + Sync + std::panic::RefUnwindSafe,
+) {
+    let (next, failed) = (
+        AtomicU64::new(seeds.start),
+        std::sync::Mutex::new(Vec::new()),
+    );
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(2, usize::from) {
             scope.spawn(|| {
@@ -163,7 +206,9 @@ fn for_each_seed(seeds: std::ops::Range<u64>, test: impl Fn(u64) + Sync + std::p
 fn no_message_is_lost_over_random_jobs_and_faults() {
     let seeds = std::env::var("NIXIE_SEEDS").unwrap_or("300".into());
     let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
-    for_each_seed(first.parse().unwrap()..end.parse().unwrap(), |seed| _ = simulate(seed, None));
+    for_each_seed(first.parse().unwrap()..end.parse().unwrap(), |seed| {
+        _ = simulate(seed, None)
+    });
 }
 
 #[test]
@@ -171,7 +216,11 @@ fn a_seed_replays_exactly() {
     for_each_seed(0..20, |seed| {
         let [first, second] = [(); 2].map(|()| {
             let trail = std::mem::take(&mut simulate(seed, None).sandbox.world().trail);
-            Vec::from_iter(trail.iter().map(|(at, id, what)| format!("{} {id} {what}", at - trail[0].0)))
+            Vec::from_iter(
+                trail
+                    .iter()
+                    .map(|(at, id, what)| format!("{} {id} {what}", at - trail[0].0)),
+            )
         });
         assert_eq!(first.iter().zip(&second).find(|(a, b)| a != b), None);
         assert_eq!(first.len(), second.len());
@@ -181,7 +230,9 @@ fn a_seed_replays_exactly() {
 #[test]
 fn no_message_is_lost_to_a_crash_at_any_step() {
     for_each_seed(scenario::PLAIN_SEEDS, |seed| {
-        let steps = (1..).take_while(|step| simulate(seed, Some(vec![*step])).left_holds_at > 0).count();
+        let steps = (1..)
+            .take_while(|step| simulate(seed, Some(vec![*step])).left_holds_at > 0)
+            .count();
         assert!(steps > 20, "only {steps} steps");
     });
 }

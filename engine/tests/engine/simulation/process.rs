@@ -42,7 +42,10 @@ pub fn start_time() -> i64 {
 
 /// Starts at `clock`, in milliseconds. Whatever `future` leaves running is dropped, as in a kill.
 pub fn run_at<T>(clock: i64, future: impl Future<Output = T>) -> T {
-    let turns = Arc::new(Turns { has_work: AtomicBool::new(false), handover: Barrier::new(2) });
+    let turns = Arc::new(Turns {
+        has_work: AtomicBool::new(false),
+        handover: Barrier::new(2),
+    });
     let [wanted, start, stop, idle] = [(); 4].map(|()| turns.clone());
     let runtime = Builder::new_current_thread()
         .enable_time()

@@ -43,7 +43,10 @@ pub struct Round {
 impl Round {
     pub fn as_file(&self) -> String {
         let line = |Letter { content, .. }: &Letter| json!({"body": content.body, "attributes": content.attributes, "group": content.group, "trace_header": content.trace});
-        self.letters.iter().map(|letter| line(letter).to_string() + "\n").collect()
+        self.letters
+            .iter()
+            .map(|letter| line(letter).to_string() + "\n")
+            .collect()
     }
 }
 
@@ -79,7 +82,10 @@ pub struct Scenario {
 }
 
 pub fn number(body: &str) -> usize {
-    body.split("\"n\":").nth(1).and_then(|rest| rest.split([',', '}']).next()?.parse().ok()).unwrap()
+    body.split("\"n\":")
+        .nth(1)
+        .and_then(|rest| rest.split([',', '}']).next()?.parse().ok())
+        .unwrap()
 }
 
 impl Scenario {
@@ -97,19 +103,38 @@ impl Scenario {
             Plot::Copy,
             Plot::Import,
         ];
-        let plot =
-            if plain { [Plot::Redrive, Plot::Delete][seed as usize / 2 % 2] } else { plots[rng.usize(..plots.len())] };
-        let suffix = if plot != Plot::Replay && seed % 2 == 1 { ".fifo" } else { "" };
-        let (dlq, sources) = (format!("dlq{suffix}"), [format!("a{suffix}"), format!("b{suffix}")]);
+        let plot = if plain {
+            [Plot::Redrive, Plot::Delete][seed as usize / 2 % 2]
+        } else {
+            plots[rng.usize(..plots.len())]
+        };
+        let suffix = if plot != Plot::Replay && seed % 2 == 1 {
+            ".fifo"
+        } else {
+            ""
+        };
+        let (dlq, sources) = (
+            format!("dlq{suffix}"),
+            [format!("a{suffix}"), format!("b{suffix}")],
+        );
         for source in &sources {
-            world
-                .create_pair(source, &dlq, 3)
-                .attributes
-                .extend((!suffix.is_empty()).then(|| ("ContentBasedDeduplication".into(), "true".into())));
+            world.create_pair(source, &dlq, 3).attributes.extend(
+                (!suffix.is_empty()).then(|| ("ContentBasedDeduplication".into(), "true".into())),
+            );
         }
-        world.add_function("f", Function::new(Runtime::Node, Logs::Nothing, |_, _| Verdict::Ok)).on_failure =
-            (plot == Plot::Replay).then(|| dlq.clone());
-        let mut sometimes = |chance: f64| if !plain && rng.u8(..3) == 0 { chance } else { 0.0 };
+        world
+            .add_function(
+                "f",
+                Function::new(Runtime::Node, Logs::Nothing, |_, _| Verdict::Ok),
+            )
+            .on_failure = (plot == Plot::Replay).then(|| dlq.clone());
+        let mut sometimes = |chance: f64| {
+            if !plain && rng.u8(..3) == 0 {
+                chance
+            } else {
+                0.0
+            }
+        };
         world.faults = Faults {
             throttle: sometimes(0.1),
             server_error: sometimes(0.08),
@@ -134,7 +159,8 @@ impl Scenario {
         }
         world.keeps_ledger = true;
         let mut rarely = |one_in| !plain && rng.u8(..one_in) == 0;
-        let (competitor, leases_lapse, starts_afresh, cancels) = (rarely(5), rarely(8), rarely(4), rarely(6));
+        let (competitor, leases_lapse, starts_afresh, cancels) =
+            (rarely(5), rarely(8), rarely(4), rarely(6));
         Self {
             crashes: (0..rng.usize(..4)).map(|_| rng.u32(1..70)).collect(),
             cancel_after: cancels.then(|| rng.u64(..600)),
@@ -152,15 +178,41 @@ impl Scenario {
     }
 
     pub fn first_round(&mut self, sandbox: &Sandbox) -> Round {
-        let (rng, world, fifo) = (&mut self.rng, &mut *sandbox.world(), self.dlq.ends_with(".fifo"));
-        let (count, groups, shared) = (if self.plain { 12 } else { rng.usize(..70) }, rng.usize(1..6), rng.bool());
-        let (style, cut) = (if self.plain || self.plot == Plot::Import { 0 } else { rng.u8(..4) }, rng.usize(..70));
+        let (rng, world, fifo) = (
+            &mut self.rng,
+            &mut *sandbox.world(),
+            self.dlq.ends_with(".fifo"),
+        );
+        let (count, groups, shared) = (
+            if self.plain { 12 } else { rng.usize(..70) },
+            rng.usize(1..6),
+            rng.bool(),
+        );
+        let (style, cut) = (
+            if self.plain || self.plot == Plot::Import {
+                0
+            } else {
+                rng.u8(..4)
+            },
+            rng.usize(..70),
+        );
         let mut letters = Vec::new();
         // An empty file is refused.
         for n in 0..count.max(usize::from(self.plot == Plot::Import)) {
-            let (body, group) = (format!(r#"{{"n":{n}, "big":9007199254740993}}"#), rng.usize(..groups));
-            let mut content = if rng.u8(..4) == 0 { elaborate(&body) } else { Content::new(body.as_str()) };
-            content.group = if fifo { Some(format!("g{group}")) } else { content.group };
+            let (body, group) = (
+                format!(r#"{{"n":{n}, "big":9007199254740993}}"#),
+                rng.usize(..groups),
+            );
+            let mut content = if rng.u8(..4) == 0 {
+                elaborate(&body)
+            } else {
+                Content::new(body.as_str())
+            };
+            content.group = if fifo {
+                Some(format!("g{group}"))
+            } else {
+                content.group
+            };
             let source = &self.sources[usize::from(shared && group % 2 == 1)];
             let (id, destination) = match self.plot {
                 Plot::Replay => {
@@ -171,7 +223,10 @@ impl Scenario {
                     (world.send(&self.dlq, content.clone()), "f".into())
                 }
                 Plot::Import => (format!("line {}", n + 1), self.sources[0].clone()),
-                Plot::Copy => (world.dead_letter(source, content.clone()), self.sources[0].clone()),
+                Plot::Copy => (
+                    world.dead_letter(source, content.clone()),
+                    self.sources[0].clone(),
+                ),
                 _ => (world.dead_letter(source, content.clone()), source.clone()),
             };
             letters.push(Letter {
@@ -182,12 +237,18 @@ impl Scenario {
                 chosen: [true, true, n < cut, n == 0 || rng.bool()][style as usize],
             });
         }
-        let ids =
-            letters.iter().filter(|letter| letter.chosen).map(|letter| letter.id.clone()).chain(["absent".into()]);
-        let selection =
-            [Selection::All, Selection::All, Selection::Where(format!("$.n<{cut}")), Selection::Ids(ids.collect())]
-                [style as usize]
-                .clone();
+        let ids = letters
+            .iter()
+            .filter(|letter| letter.chosen)
+            .map(|letter| letter.id.clone())
+            .chain(["absent".into()]);
+        let selection = [
+            Selection::All,
+            Selection::All,
+            Selection::Where(format!("$.n<{cut}")),
+            Selection::Ids(ids.collect()),
+        ][style as usize]
+            .clone();
         let (kind, queue) = match self.plot {
             Plot::Delete => (Kind::Delete, &self.dlq),
             Plot::Custody => (Kind::Take, &self.dlq),
@@ -205,9 +266,10 @@ impl Scenario {
                 [0, 0, 7, 50][rng.usize(..4)]
             }))),
             to: (self.plot == Plot::Copy).then(|| self.sources[0].clone()),
-            edits: Vec::from_iter(
-                (self.plot == Plot::Edit).then(|| Edit::Set { path: "$.fixed".into(), value: "true".into() }),
-            ),
+            edits: Vec::from_iter((self.plot == Plot::Edit).then(|| Edit::Set {
+                path: "$.fixed".into(),
+                value: "true".into(),
+            })),
             ignore_returns: rng.bool(),
             selection: kind.selects().then_some(selection),
             ..Request::new(kind, &queue.as_str().into())
@@ -222,20 +284,41 @@ impl Scenario {
     }
 
     /// What an operator would do next: restore a delete, empty custody, or redrive again what bounced.
-    pub fn next_round(&self, sandbox: &Sandbox, last: &Round, kept: HashSet<String>) -> Option<Round> {
+    pub fn next_round(
+        &self,
+        sandbox: &Sandbox,
+        last: &Round,
+        kept: HashSet<String>,
+    ) -> Option<Round> {
         let world = &mut *sandbox.world();
         let from_store = |kind, from, to_dlq: bool| {
-            let letters = last.letters.iter().filter(|letter| kept.contains(&letter.id)).cloned();
+            let letters = last
+                .letters
+                .iter()
+                .filter(|letter| kept.contains(&letter.id))
+                .cloned();
             let letters = letters.map(|letter| Letter {
-                destination: if to_dlq { self.dlq.clone() } else { letter.destination.clone() },
+                destination: if to_dlq {
+                    self.dlq.clone()
+                } else {
+                    letter.destination.clone()
+                },
                 ..letter
             });
-            (Request { from, ..request(kind, &self.dlq, Selection::All) }, letters.collect())
+            (
+                Request {
+                    from,
+                    ..request(kind, &self.dlq, Selection::All)
+                },
+                letters.collect(),
+            )
         };
         let (request, letters) = match self.plot {
             _ if !last.is_first || self.plain => return None,
             Plot::Delete => from_store(Kind::Restore, Place::Archive, true),
-            Plot::Custody if last.letters.len().is_multiple_of(2) => from_store(Kind::PutBack, Place::Custody, true),
+            Plot::Custody if last.letters.len().is_multiple_of(2) => {
+                from_store(Kind::PutBack, Place::Custody, true)
+            }
             Plot::Custody => from_store(Kind::Redrive, Place::Custody, false),
             Plot::Redrive if last.bounces => {
                 self.sources.iter().for_each(|source| world.bounce(source));
@@ -243,39 +326,67 @@ impl Scenario {
                 let again = |message: &sandbox::Stored| {
                     let letter = last.letters[number(&message.content.body)].clone();
                     // The ledger tells messages apart by their numbers, and order is judged by them too.
-                    (numbers.insert(letter.n) && message.id != letter.id)
-                        .then(|| Letter { id: message.id.clone(), ..letter })
+                    (numbers.insert(letter.n) && message.id != letter.id).then(|| Letter {
+                        id: message.id.clone(),
+                        ..letter
+                    })
                 };
                 (
                     request(Kind::Redrive, &self.dlq, Selection::All),
-                    world.queue(&self.dlq).messages().map(again).collect::<Option<_>>()?,
+                    world
+                        .queue(&self.dlq)
+                        .messages()
+                        .map(again)
+                        .collect::<Option<_>>()?,
                 )
             }
             _ => return None,
         };
-        self.sources.iter().chain([&self.dlq]).for_each(|queue| world.queue(queue).arrivals.clear());
-        Some(Round { request, letters, bounces: false, is_first: false, started_at: world.now })
+        self.sources
+            .iter()
+            .chain([&self.dlq])
+            .for_each(|queue| world.queue(queue).arrivals.clear());
+        Some(Round {
+            request,
+            letters,
+            bounces: false,
+            is_first: false,
+            started_at: world.now,
+        })
     }
 
     /// What goes on around Nixie while it works.
     pub fn interfere(&self, sandbox: Sandbox, round: &Round) -> impl Future<Output = ()> + use<> {
-        let (scenario, bounces, started_at, competes) =
-            (self.clone(), round.bounces, round.started_at, self.competitor && round.is_first);
+        let (scenario, bounces, started_at, competes) = (
+            self.clone(),
+            round.bounces,
+            round.started_at,
+            self.competitor && round.is_first,
+        );
         async move {
             loop {
                 {
                     let world = &mut *sandbox.world();
-                    scenario.sources.iter().filter(|_| bounces).for_each(|source| world.bounce(source));
+                    scenario
+                        .sources
+                        .iter()
+                        .filter(|_| bounces)
+                        .for_each(|source| world.bounce(source));
                     world.faults.errors.clear();
                     // Someone renews the credentials for good in the end.
                     if world.now - started_at > 20_000 {
                         world.faults.expired_token = 0.0;
                     }
-                    if scenario.leases_lapse && (5_000..55_000).contains(&(world.now - started_at)) {
-                        world.faults.errors.insert("ChangeMessageVisibilityBatch".into(), "InternalError".into());
+                    if scenario.leases_lapse && (5_000..55_000).contains(&(world.now - started_at))
+                    {
+                        world.faults.errors.insert(
+                            "ChangeMessageVisibilityBatch".into(),
+                            "InternalError".into(),
+                        );
                     }
                     if competes && world.now - started_at < 60_000 && world.chance(0.3) {
-                        let (seconds, mut taken) = (world.rng.i64(1..8), scenario.taken.lock().unwrap());
+                        let (seconds, mut taken) =
+                            (world.rng.i64(1..8), scenario.taken.lock().unwrap());
                         let hidden = HashSet::<String>::from_iter(
                             world
                                 .queue(&scenario.dlq)
@@ -284,7 +395,11 @@ impl Scenario {
                                 .map(|message| message.id.clone()),
                         );
                         for (seq, message) in world.receive(&scenario.dlq, 2, seconds) {
-                            scenario.unseen_deliveries.lock().unwrap().extend(hidden.get(&message.id).cloned());
+                            scenario
+                                .unseen_deliveries
+                                .lock()
+                                .unwrap()
+                                .extend(hidden.get(&message.id).cloned());
                             taken.0.push(seq);
                             if world.chance(0.3) {
                                 world.delete(&scenario.dlq, seq);

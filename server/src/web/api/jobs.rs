@@ -10,7 +10,9 @@ use axum::{
     http::HeaderMap,
 };
 use futures::TryStreamExt;
-use model::{Attribute, Confirmation, ErrorKind, Item, Job, Kind, Message, MoveTask, Rate, Request, Role};
+use model::{
+    Attribute, Confirmation, ErrorKind, Item, Job, Kind, Message, MoveTask, Rate, Request, Role,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use utoipa::{IntoParams, ToSchema};
@@ -36,8 +38,23 @@ pub struct NewMessage {
 }
 
 impl From<NewMessage> for Message {
-    fn from(NewMessage { body, attributes, group, deduplication_id, trace_header }: NewMessage) -> Self {
-        Self { body, attributes, group, deduplication_id, trace_header, ..Self::default() }
+    fn from(
+        NewMessage {
+            body,
+            attributes,
+            group,
+            deduplication_id,
+            trace_header,
+        }: NewMessage,
+    ) -> Self {
+        Self {
+            body,
+            attributes,
+            group,
+            deduplication_id,
+            trace_header,
+            ..Self::default()
+        }
     }
 }
 
@@ -72,8 +89,9 @@ fn optional<T: DeserializeOwned + Default>(body: &[u8]) -> model::Result<T> {
     if body.is_empty() {
         return Ok(T::default());
     }
-    let Json(Object(choices)) = Json::from_bytes(body)
-        .map_err(|refusal| ErrorKind::Invalid.error(refusal.body_text(), "See /api/v1/openapi.json."))?;
+    let Json(Object(choices)) = Json::from_bytes(body).map_err(|refusal| {
+        ErrorKind::Invalid.error(refusal.body_text(), "See /api/v1/openapi.json.")
+    })?;
     Ok(choices)
 }
 
@@ -99,7 +117,9 @@ async fn create_once(
         None => make.await?,
     };
     Ok(Json(if start.confirm == Some(true) {
-        page.engine().confirm(&page.actor, job.id, Confirmation::default()).await?
+        page.engine()
+            .confirm(&page.actor, job.id, Confirmation::default())
+            .await?
     } else {
         job
     }))
@@ -113,7 +133,14 @@ pub async fn create(
     Query(start): Query<Start>,
     Json(Object(request)): Json<Object<Request>>,
 ) -> Answer<Job> {
-    create_once(&page, &headers, start, &request, page.engine().preview(&page.actor, request.clone())).await
+    create_once(
+        &page,
+        &headers,
+        start,
+        &request,
+        page.engine().preview(&page.actor, request.clone()),
+    )
+    .await
 }
 
 /// Preview sending new messages
@@ -127,7 +154,10 @@ pub async fn send(
     Query(start): Query<Start>,
     Json(Object(batch)): Json<Object<Batch>>,
 ) -> Answer<Job> {
-    let request = Request { delay: batch.delay, ..Request::new(Kind::Send, &account.address(queue)) };
+    let request = Request {
+        delay: batch.delay,
+        ..Request::new(Kind::Send, &account.address(queue))
+    };
     create_once(
         &page,
         &headers,
@@ -136,7 +166,11 @@ pub async fn send(
         page.engine().preview_send(
             &page.actor,
             request.clone(),
-            batch.messages.iter().map(|new| new.0.clone().into()).collect(),
+            batch
+                .messages
+                .iter()
+                .map(|new| new.0.clone().into())
+                .collect(),
         ),
     )
     .await
@@ -155,16 +189,30 @@ pub async fn import(
 ) -> Answer<Job> {
     let request = Request::new(
         Kind::Import,
-        &page.engine().locate(&page.actor, Role::Operator, &account.address(queue), model::Place::Queue).await?,
+        &page
+            .engine()
+            .locate(
+                &page.actor,
+                Role::Operator,
+                &account.address(queue),
+                model::Place::Queue,
+            )
+            .await?,
     );
     let mut content = Sha256::new();
-    let file = app::spool(&page, body.into_data_stream().inspect_ok(|chunk| content.update(chunk))).await?;
+    let file = app::spool(
+        &page,
+        body.into_data_stream()
+            .inspect_ok(|chunk| content.update(chunk)),
+    )
+    .await?;
     create_once(
         &page,
         &headers,
         start,
         (&request, content.finalize().to_vec()),
-        page.engine().preview_import(&page.actor, request.clone(), file),
+        page.engine()
+            .preview_import(&page.actor, request.clone(), file),
     )
     .await
 }
@@ -173,7 +221,12 @@ pub async fn import(
 #[utoipa::path(get, path = "/jobs", params(Paging), responses((status = 200, body = Paged<Job>)))]
 pub async fn list(page: Page, Query(paging): Query<Paging>) -> Answer<Paged<Job>> {
     let rows = paging.rows()?;
-    paging.page(page.engine().jobs(&page.actor, rows.start, rows.len()).await?, true)
+    paging.page(
+        page.engine()
+            .jobs(&page.actor, rows.start, rows.len())
+            .await?,
+        true,
+    )
 }
 
 /// Show a job or a preview
@@ -184,15 +237,28 @@ pub async fn one(page: Page, Path(job): Path<String>) -> Answer<Job> {
 
 /// List each message's result
 #[utoipa::path(get, path = "/jobs/{job}/items", params(("job" = String, Path), Paging), responses((status = 200, body = Paged<Item>)))]
-pub async fn items(page: Page, Path(job): Path<String>, Query(paging): Query<Paging>) -> Answer<Paged<Item>> {
+pub async fn items(
+    page: Page,
+    Path(job): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Answer<Paged<Item>> {
     let rows = paging.rows()?;
-    paging.page(page.engine().job_items(&page.actor, job.parse()?, false, rows.start, rows.len()).await?, true)
+    paging.page(
+        page.engine()
+            .job_items(&page.actor, job.parse()?, false, rows.start, rows.len())
+            .await?,
+        true,
+    )
 }
 
 /// Start a previewed job; if the same change is under way, the answer is that other job
 #[utoipa::path(post, path = "/jobs/{job}/confirm", params(("job" = String, Path)), request_body = Option<Confirmation>, responses((status = 200, body = Job)))]
 pub async fn confirm(page: Page, Path(job): Path<String>, body: Bytes) -> Answer<Job> {
-    Ok(Json(page.engine().confirm(&page.actor, job.parse()?, optional(&body)?).await?))
+    Ok(Json(
+        page.engine()
+            .confirm(&page.actor, job.parse()?, optional(&body)?)
+            .await?,
+    ))
 }
 
 /// Go on with a job that stopped
@@ -201,7 +267,15 @@ pub async fn resume(page: Page, Path(job): Path<String>, body: Bytes) -> Answer<
     let Resumption { rate, reason } = optional(&body)?;
     Ok(Json(
         page.engine()
-            .resume(&page.actor, job.parse()?, Confirmation { rate, reason, ..Confirmation::default() })
+            .resume(
+                &page.actor,
+                job.parse()?,
+                Confirmation {
+                    rate,
+                    reason,
+                    ..Confirmation::default()
+                },
+            )
             .await?,
     ))
 }
@@ -214,8 +288,16 @@ pub async fn cancel(page: Page, Path(job): Path<String>) -> Answer<Job> {
 
 /// Change a job's rate
 #[utoipa::path(put, path = "/jobs/{job}/rate", params(("job" = String, Path)), request_body = NewRate, responses((status = 200, body = Job)))]
-pub async fn rate(page: Page, Path(job): Path<String>, Json(Object(new)): Json<Object<NewRate>>) -> Answer<Job> {
-    Ok(Json(page.engine().set_rate(&page.actor, job.parse()?, new.rate).await?))
+pub async fn rate(
+    page: Page,
+    Path(job): Path<String>,
+    Json(Object(new)): Json<Object<NewRate>>,
+) -> Answer<Job> {
+    Ok(Json(
+        page.engine()
+            .set_rate(&page.actor, job.parse()?, new.rate)
+            .await?,
+    ))
 }
 
 /// List a queue's SQS move tasks, whoever started them, newest first
@@ -226,7 +308,12 @@ pub async fn move_tasks(
     Query(account): Query<Account>,
     Query(paging): Query<Paging>,
 ) -> Answer<Paged<MoveTask>> {
-    paging.page_of(page.engine().move_tasks(&page.actor, &account.address(queue)).await?, true)
+    paging.page_of(
+        page.engine()
+            .move_tasks(&page.actor, &account.address(queue))
+            .await?,
+        true,
+    )
 }
 
 #[derive(Serialize, ToSchema)]
@@ -242,5 +329,10 @@ pub async fn cancel_move_task(
     Path(queue): Path<String>,
     Query(account): Query<Account>,
 ) -> Answer<Cancelled> {
-    Ok(Json(Cancelled { cancelled: page.engine().cancel_move_task(&page.actor, &account.address(queue)).await? }))
+    Ok(Json(Cancelled {
+        cancelled: page
+            .engine()
+            .cancel_move_task(&page.actor, &account.address(queue))
+            .await?,
+    }))
 }

@@ -42,7 +42,10 @@ struct Account {
 
 impl Account {
     fn address(self, name: String) -> Address {
-        Address { account: self.account, name }
+        Address {
+            account: self.account,
+            name,
+        }
     }
 }
 
@@ -68,23 +71,38 @@ struct Paged<T> {
 impl Paging {
     /// The rows to fetch: the page, and one more to tell whether there is a next.
     fn rows(self) -> Result<std::ops::Range<usize>, Error> {
-        let (offset, limit) = (self.offset.unwrap_or(0) as usize, self.limit.unwrap_or(100) as usize);
+        let (offset, limit) = (
+            self.offset.unwrap_or(0) as usize,
+            self.limit.unwrap_or(100) as usize,
+        );
         let fits = (1..=1000).contains(&limit) && offset <= 1_000_000_000;
         fits.then_some(offset..offset + limit + 1).ok_or_else(|| {
-            ErrorKind::Invalid.error("The limit is 1 to 1,000, and the offset at most a billion.", "Ask for less.")
+            ErrorKind::Invalid.error(
+                "The limit is 1 to 1,000, and the offset at most a billion.",
+                "Ask for less.",
+            )
         })
     }
 
     /// From the rows that [`Self::rows`] named.
     fn page<T>(self, mut items: Vec<T>, complete: bool) -> Answer<Paged<T>> {
         let rows = self.rows()?;
-        let next_offset = (items.len() == rows.len()).then(|| items.pop()).map(|_| rows.end - 1);
-        Ok(Json(Paged { items, next_offset, complete }))
+        let next_offset = (items.len() == rows.len())
+            .then(|| items.pop())
+            .map(|_| rows.end - 1);
+        Ok(Json(Paged {
+            items,
+            next_offset,
+            complete,
+        }))
     }
 
     fn page_of<T>(self, all: impl IntoIterator<Item = T>, complete: bool) -> Answer<Paged<T>> {
         let rows = self.rows()?;
-        self.page(all.into_iter().skip(rows.start).take(rows.len()).collect(), complete)
+        self.page(
+            all.into_iter().skip(rows.start).take(rows.len()).collect(),
+            complete,
+        )
     }
 }
 
@@ -96,20 +114,30 @@ async fn refuse_unknown_parameters(
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let operation = document.paths.paths.get(route.as_str()).and_then(|path| match request.method().as_str() {
-        "POST" => path.post.as_ref(),
-        "PUT" => path.put.as_ref(),
-        "GET" | "HEAD" => path.get.as_ref(),
-        _ => None,
-    });
-    let Some(operation) = operation else { return Ok(next.run(request).await) };
+    let operation =
+        document
+            .paths
+            .paths
+            .get(route.as_str())
+            .and_then(|path| match request.method().as_str() {
+                "POST" => path.post.as_ref(),
+                "PUT" => path.put.as_ref(),
+                "GET" | "HEAD" => path.get.as_ref(),
+                _ => None,
+            });
+    let Some(operation) = operation else {
+        return Ok(next.run(request).await);
+    };
     let is_known = |name: &str| {
         operation.parameters.iter().flatten().any(|parameter| matches!(parameter, RefOr::T(known) if known.name == name && known.parameter_in == ParameterIn::Query))
     };
     match given.iter().find(|(name, _)| !is_known(name)) {
         Some((name, _)) => Err(ErrorKind::Invalid
             .error(
-                format!("There is no parameter named “{}” here.", words::clip(name, 60)),
+                format!(
+                    "There is no parameter named “{}” here.",
+                    words::clip(name, 60)
+                ),
                 "/api/v1/openapi.json lists them.",
             )
             .into()),
@@ -140,22 +168,41 @@ pub fn router(base: &str) -> Router {
         .routes(routes!(jobs::rate))
         .routes(routes!(jobs::move_tasks))
         .routes(routes!(jobs::cancel_move_task));
-    let (router, mut document) = OpenApiRouter::with_openapi(Api::openapi()).nest("/api/v1", v1).split_for_parts();
+    let (router, mut document) = OpenApiRouter::with_openapi(Api::openapi())
+        .nest("/api/v1", v1)
+        .split_for_parts();
     let error = ResponseBuilder::new().description("Every error has this shape.");
     let error = error
-        .content("application/json", ContentBuilder::new().schema(Some(Ref::from_schema_name("Error"))).build())
+        .content(
+            "application/json",
+            ContentBuilder::new()
+                .schema(Some(Ref::from_schema_name("Error")))
+                .build(),
+        )
         .build();
     for path in document.paths.paths.values_mut() {
-        for operation in [&mut path.get, &mut path.post, &mut path.put].into_iter().flatten() {
-            operation.responses.responses.insert("default".into(), error.clone().into());
+        for operation in [&mut path.get, &mut path.post, &mut path.put]
+            .into_iter()
+            .flatten()
+        {
+            operation
+                .responses
+                .responses
+                .insert("default".into(), error.clone().into());
         }
     }
     document
         .components
         .get_or_insert_default()
-        .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+        .add_security_scheme(
+            "token",
+            SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)),
+        );
     document.servers = (!base.is_empty()).then(|| vec![Server::new(base)]);
     router
-        .route_layer(from_fn_with_state(Arc::new(document.clone()), refuse_unknown_parameters))
+        .route_layer(from_fn_with_state(
+            Arc::new(document.clone()),
+            refuse_unknown_parameters,
+        ))
         .route("/api/v1/openapi.json", get(Json(document)))
 }

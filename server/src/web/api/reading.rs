@@ -8,8 +8,8 @@ use axum::{
 };
 use engine::{Engine, PATIENT, ScanOptions};
 use model::{
-    AuditEntry, Cause, Coverage, ErrorKind, Explained, Finding, Found, Invocation, ListQuery, LogQuery, Message, Note,
-    Panel, Place, QueueSummary, Selection,
+    AuditEntry, Cause, Coverage, ErrorKind, Explained, Finding, Found, Invocation, ListQuery,
+    LogQuery, Message, Note, Panel, Place, QueueSummary, Selection,
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -53,10 +53,16 @@ pub struct Since {
 /// Whether every account's queues are listed. That none are is an error.
 fn has_every_queue(page: &Page) -> model::Result<bool> {
     let snapshots = page.engine().snapshots(&page.actor);
-    let problems: Vec<_> = snapshots.iter().filter_map(|snapshot| snapshot.problems.get(&Panel::Queues)).collect();
+    let problems: Vec<_> = snapshots
+        .iter()
+        .filter_map(|snapshot| snapshot.problems.get(&Panel::Queues))
+        .collect();
     match problems.first() {
         Some(&error) if problems.len() == snapshots.len() => Err(error.clone()),
-        _ => Ok(problems.is_empty() && snapshots.iter().all(|snapshot| snapshot.listed_at.is_some())),
+        _ => Ok(problems.is_empty()
+            && snapshots
+                .iter()
+                .all(|snapshot| snapshot.listed_at.is_some())),
     }
 }
 
@@ -78,8 +84,18 @@ pub async fn scan(
     Query(account): Query<Account>,
     Query(scan): Query<Scan>,
 ) -> Answer<Coverage> {
-    let options = ScanOptions { live: scan.live.unwrap_or(false), sample: scan.sample.map(u64::from) };
-    Ok(Json(Engine::scanned(page.engine().scan(&page.actor, &account.address(queue), options).await?).await?))
+    let options = ScanOptions {
+        live: scan.live.unwrap_or(false),
+        sample: scan.sample.map(u64::from),
+    };
+    Ok(Json(
+        Engine::scanned(
+            page.engine()
+                .scan(&page.actor, &account.address(queue), options)
+                .await?,
+        )
+        .await?,
+    ))
 }
 
 /// List messages from the latest scan, custody or the archive
@@ -94,7 +110,13 @@ pub async fn messages(
     let selection = search.query.map_or(Selection::All, Selection::Where);
     let (coverage, mut batches) = page
         .engine()
-        .messages(&page.actor, &account.address(queue), search.from.unwrap_or_default(), &selection, paging.rows()?)
+        .messages(
+            &page.actor,
+            &account.address(queue),
+            search.from.unwrap_or_default(),
+            &selection,
+            paging.rows()?,
+        )
         .await?;
     let mut items = Vec::new();
     while let Some(batch) = batches.recv().await {
@@ -118,7 +140,12 @@ pub async fn message(
     Query(place): Query<Where>,
 ) -> Answer<Explained> {
     let (queue, place) = (account.address(queue), place.from.unwrap_or_default());
-    Ok(Json(page.engine().message(&page.actor, &queue, place, &id, PATIENT).await?.into()))
+    Ok(Json(
+        page.engine()
+            .message(&page.actor, &queue, place, &id, PATIENT)
+            .await?
+            .into(),
+    ))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -131,24 +158,45 @@ pub struct Wanted {
 
 /// Search every scanned DLQ, custody and the archive
 #[utoipa::path(get, path = "/matches", params(Wanted, Paging), responses((status = 200, body = Paged<Found>)))]
-pub async fn matches(page: Page, Query(wanted): Query<Wanted>, Query(paging): Query<Paging>) -> Answer<Paged<Found>> {
-    let (engine, selection, rows) = (page.engine(), Selection::Where(wanted.query), paging.rows()?);
+pub async fn matches(
+    page: Page,
+    Query(wanted): Query<Wanted>,
+    Query(paging): Query<Paging>,
+) -> Answer<Paged<Found>> {
+    let (engine, selection, rows) = (
+        page.engine(),
+        Selection::Where(wanted.query),
+        paging.rows()?,
+    );
     Engine::check_selection(&selection)?;
     let (mut items, mut passed, mut complete) = (Vec::new(), 0, has_every_queue(&page)?);
     let overview = engine.overview(&page.actor).await?;
-    for engine::Spot { at, place, depth, .. } in engine.places_to_search(&page.actor, &overview).await? {
-        match engine.messages(&page.actor, &at, place, &selection, 0..rows.end - passed).await {
+    for engine::Spot {
+        at, place, depth, ..
+    } in engine.places_to_search(&page.actor, &overview).await?
+    {
+        match engine
+            .messages(&page.actor, &at, place, &selection, 0..rows.end - passed)
+            .await
+        {
             Ok((coverage, mut batches)) => {
                 complete &= coverage.is_none_or(|scan| scan.complete && scan.seen >= depth);
                 while let Some(batch) = batches.recv().await {
                     for message in batch? {
-                        items.extend((passed >= rows.start).then(|| Found::new(&at, place, message)));
+                        items.extend(
+                            (passed >= rows.start).then(|| Found::new(&at, place, message)),
+                        );
                         passed += 1;
                     }
                 }
             }
             // It has not been scanned, may not be read, or has none of what a negated term names.
-            Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::Forbidden | ErrorKind::Invalid) => {
+            Err(error)
+                if matches!(
+                    error.kind,
+                    ErrorKind::Conflict | ErrorKind::Forbidden | ErrorKind::Invalid
+                ) =>
+            {
                 complete = false
             }
             Err(error) => return Err(error.into()),
@@ -174,7 +222,12 @@ pub struct Export {
 
 /// Stream every match as a file
 #[utoipa::path(get, path = "/queues/{queue}/export", params(("queue" = String, Path), Account, Search, Export), responses((status = 200, content(("application/jsonl"), ("text/csv")))))]
-pub async fn export(page: Page, queue: Path<String>, _: Query<Search>, _: Query<Export>) -> Result<Response, Failure> {
+pub async fn export(
+    page: Page,
+    queue: Path<String>,
+    _: Query<Search>,
+    _: Query<Export>,
+) -> Result<Response, Failure> {
     app::export(page, queue).await
 }
 
@@ -187,14 +240,28 @@ pub async fn causes(
     Query(search): Query<Search>,
     Query(paging): Query<Paging>,
 ) -> Answer<Paged<Cause>> {
-    let (queue, query) =
-        (account.address(queue), ListQuery { search: search.query.unwrap_or_default(), ..ListQuery::default() });
+    let (queue, query) = (
+        account.address(queue),
+        ListQuery {
+            search: search.query.unwrap_or_default(),
+            ..ListQuery::default()
+        },
+    );
     let listing = page
         .engine()
-        .listing(&page.actor, &queue, search.from.unwrap_or_default(), query, PATIENT)
+        .listing(
+            &page.actor,
+            &queue,
+            search.from.unwrap_or_default(),
+            query,
+            PATIENT,
+        )
         .await?
         .ok_or_else(|| Engine::unscanned(&queue.name))?;
-    paging.page_of(listing.causes, listing.coverage.is_none_or(|coverage| coverage.complete))
+    paging.page_of(
+        listing.causes,
+        listing.coverage.is_none_or(|coverage| coverage.complete),
+    )
 }
 
 /// Leave a note on a cause
@@ -205,8 +272,13 @@ pub async fn note(
     Query(account): Query<Account>,
     Json(Object(note)): Json<Object<Note>>,
 ) -> Answer<Note> {
-    page.engine().set_note(&page.actor, &account.address(queue), &cause, note.clone()).await?;
-    Ok(Json(Note { author: page.actor.name, ..note }))
+    page.engine()
+        .set_note(&page.actor, &account.address(queue), &cause, note.clone())
+        .await?;
+    Ok(Json(Note {
+        author: page.actor.name,
+        ..note
+    }))
 }
 
 /// List a function's invocations, newest first
@@ -221,7 +293,10 @@ pub async fn invocations(
 ) -> Answer<Paged<Invocation>> {
     if paging.rows()?.end > 5001 {
         return Err(ErrorKind::Invalid
-            .error("Only the newest 5,000 invocations can be paged through.", "Narrow them with `since` or `q`.")
+            .error(
+                "Only the newest 5,000 invocations can be paged through.",
+                "Narrow them with `since` or `q`.",
+            )
             .into());
     }
     let query = LogQuery {
@@ -230,10 +305,18 @@ pub async fn invocations(
         limit: paging.rows()?.end,
         ..LogQuery::default()
     };
-    let report = page.engine().log_report(&page.actor, &account.address(function), query, PATIENT).await?;
+    let report = page
+        .engine()
+        .log_report(&page.actor, &account.address(function), query, PATIENT)
+        .await?;
     paging.page_of(
-        report.iter().flat_map(|report| &report.invocations).map(|invocation| (**invocation).clone()),
-        report.as_ref().is_some_and(|report| report.cut_short_at.is_none()),
+        report
+            .iter()
+            .flat_map(|report| &report.invocations)
+            .map(|invocation| (**invocation).clone()),
+        report
+            .as_ref()
+            .is_some_and(|report| report.cut_short_at.is_none()),
     )
 }
 
@@ -247,8 +330,21 @@ pub async fn findings(page: Page, Query(paging): Query<Paging>) -> Answer<Paged<
 
 /// List the audit trail, newest first
 #[utoipa::path(get, path = "/audit", params(Words, Paging), responses((status = 200, body = Paged<AuditEntry>)))]
-pub async fn audit(page: Page, Query(words): Query<Words>, Query(paging): Query<Paging>) -> Answer<Paged<AuditEntry>> {
+pub async fn audit(
+    page: Page,
+    Query(words): Query<Words>,
+    Query(paging): Query<Paging>,
+) -> Answer<Paged<AuditEntry>> {
     let rows = paging.rows()?;
-    paging
-        .page(page.engine().audit_trail(&page.actor, &words.q.unwrap_or_default(), rows.start, rows.len()).await?, true)
+    paging.page(
+        page.engine()
+            .audit_trail(
+                &page.actor,
+                &words.q.unwrap_or_default(),
+                rows.start,
+                rows.len(),
+            )
+            .await?,
+        true,
+    )
 }
