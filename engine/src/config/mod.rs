@@ -4,6 +4,7 @@ mod load;
 
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
 
+pub use evidence::payload::MaskSettings as Mask;
 use model::{AlertRule, Grant};
 use serde::Deserialize;
 use url::Url;
@@ -156,14 +157,6 @@ impl QueueRule {
 
 pub(crate) fn matches(pattern: &str, name: &str) -> bool {
     pattern == "*" || WildMatch::new(pattern).matches(name)
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Mask {
-    pub paths: Vec<String>,
-    pub attributes: Vec<String>,
-    pub patterns: Vec<String>,
 }
 
 #[derive(Clone, Deserialize)]

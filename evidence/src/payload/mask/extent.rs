@@ -13,7 +13,7 @@ pub(super) struct Extent {
     pub open: usize,
 }
 
-pub(crate) fn is_indented(line: &str) -> bool {
+pub fn is_indented(line: &str) -> bool {
     line.starts_with([' ', '\t'])
 }
 

@@ -4,7 +4,7 @@ use super::*;
 use crate::payload::decode::tests::{gzip64, sns};
 
 fn masks() -> Masks {
-    let config = config::Mask {
+    let config = MaskSettings {
         paths: vec!["$.card.number".into()],
         attributes: vec!["token".into()],
         patterns: vec![r"\S+@\S+".into()],
@@ -138,7 +138,7 @@ fn paths_may_overlap_and_a_short_one_leaves_an_envelopes_own_fields() {
     ]
     .map(String::from)
     .into();
-    let masks = Masks::new(&config::Mask {
+    let masks = Masks::new(&MaskSettings {
         paths,
         ..Default::default()
     })
@@ -167,7 +167,7 @@ fn hiding_one_value_neither_uncovers_another_nor_alters_the_text_around_it() {
     let paths = ["$.payment.cvv", "$.customer.name"]
         .map(String::from)
         .into();
-    let masks = Masks::new(&config::Mask {
+    let masks = Masks::new(&MaskSettings {
         paths,
         ..Default::default()
     })

@@ -3,14 +3,14 @@
 use super::json;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Step {
+pub enum Step {
     Key(String),
     Index(usize),
     Any,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Path(pub Vec<Step>);
+pub struct Path(pub Vec<Step>);
 
 fn is_plain(c: char) -> bool {
     c.is_alphanumeric() || "_-@$#".contains(c)

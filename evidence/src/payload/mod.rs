@@ -2,16 +2,16 @@
 
 mod decode;
 mod edit;
-pub(crate) mod json;
+pub mod json;
 mod mask;
 mod path;
 mod stated;
 mod view;
 
 pub use decode::{Decoded, decode};
-pub(crate) use edit::Editor;
-pub(crate) use mask::{MASK, Masks, is_indented};
-pub(crate) use path::Path;
-pub(crate) use stated::stated_fault;
+pub use edit::Editor;
+pub use mask::{MASK, MaskSettings, Masks, is_indented};
+pub use path::Path;
+pub use stated::stated_fault;
 pub use view::{format, tree};
-pub(crate) use view::{shape, summary};
+pub use view::{shape, summary};

@@ -9,7 +9,7 @@ mod text;
 
 use std::{borrow::Cow, cmp::Reverse, ops::Range};
 
-pub(crate) use extent::is_indented;
+pub use extent::is_indented;
 use itertools::Itertools;
 use model::{Attribute, ErrorKind, Message, Result};
 use regex::{Regex, escape};
@@ -20,9 +20,8 @@ use super::{
     json,
     path::{Path, Step},
 };
-use crate::config;
 
-pub(crate) const MASK: &str = "•••";
+pub const MASK: &str = "•••";
 /// Each is searched for in a message's errors, so their number is bounded.
 const MOST_SECRETS: usize = 200;
 /// A shorter value recurs in its own payload by chance.
@@ -41,8 +40,16 @@ fn response(envelope: &str) -> Option<&str> {
         .get("responsePayload")
 }
 
+#[derive(Clone, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MaskSettings {
+    pub paths: Vec<String>,
+    pub attributes: Vec<String>,
+    pub patterns: Vec<String>,
+}
+
 #[derive(Default)]
-pub(crate) struct Masks {
+pub struct Masks {
     paths: Vec<Path>,
     attributes: Vec<String>,
     patterns: Vec<Regex>,
@@ -53,7 +60,7 @@ pub(crate) struct Masks {
 }
 
 impl Masks {
-    pub fn new(config: &config::Mask) -> Result<Self> {
+    pub fn new(config: &MaskSettings) -> Result<Self> {
         let pattern = |text: &String| {
             Regex::new(text).map_err(|error| {
                 ErrorKind::Invalid.error(

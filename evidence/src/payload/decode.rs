@@ -231,7 +231,7 @@ impl Decoded<'_> {
     }
 
     /// Every layer's text, from the body in to the payload.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.envelopes
             .iter()
             .chain([&self.payload])
@@ -239,7 +239,7 @@ impl Decoded<'_> {
     }
 
     /// The first envelope that is of this kind.
-    pub(crate) fn envelope(&self, layer: Layer) -> Option<json::Members<'_>> {
+    pub fn envelope(&self, layer: Layer) -> Option<json::Members<'_>> {
         let texts = self.layers.contains(&layer).then(|| self.texts())?;
         json::object(
             texts

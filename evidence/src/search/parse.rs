@@ -18,7 +18,7 @@ const FIELDS: &str = "use $.path, attr.NAME, group, cause, source, shape, id, jo
 type Read<'a, T> = Result<(T, &'a str), String>;
 
 /// A value, written so that the parser reads it back.
-pub(crate) fn quoted(value: &str) -> String {
+pub fn quoted(value: &str) -> String {
     let plain = !value.is_empty()
         && value
             .chars()

@@ -7,14 +7,14 @@ use std::{borrow::Cow, cell::OnceCell};
 
 use compare::{Comparison, Operator};
 use model::{Layer, Message};
-pub(crate) use parse::quoted;
+pub use parse::quoted;
 use regex::Regex;
 
 use crate::payload::{Decoded, Path, decode, json};
 
 /// What is known of a message without reading its body.
 #[derive(Default)]
-pub(crate) struct Facts<'a> {
+pub struct Facts<'a> {
     pub id: &'a str,
     pub sent_at: i64,
     pub receives: u32,
@@ -37,7 +37,7 @@ enum Flag {
 
 /// A message attribute, or a path into the payload.
 #[derive(Clone)]
-pub(crate) enum Field {
+pub enum Field {
     Attribute(String),
     Path(Path),
 }
@@ -67,10 +67,10 @@ struct Term {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Query(Vec<Term>);
+pub struct Query(Vec<Term>);
 
 /// A message's content, decoded only if a term needs it.
-pub(crate) struct Content<'a> {
+pub struct Content<'a> {
     body: &'a str,
     /// None when it has no attributes.
     message: Option<&'a Message>,
@@ -191,7 +191,7 @@ impl Test {
 }
 
 /// A negated term that names something no message has. It would match everything, and is most likely a typo.
-pub(crate) enum Suspect<'a> {
+pub enum Suspect<'a> {
     /// Whether a message has it.
     Fact(Box<dyn Fn(&Facts) -> bool + 'a>),
     Field(&'a Field),
@@ -373,10 +373,13 @@ mod tests {
             "-order-id=5",
         ];
         for mistake in mistakes {
-            assert!(Query::parse(mistake, crate::now()).is_err(), "{mistake}");
+            assert!(
+                Query::parse(mistake, chrono::Utc::now()).is_err(),
+                "{mistake}"
+            );
         }
         assert!(
-            Query::parse("acme age>soon", crate::now())
+            Query::parse("acme age>soon", chrono::Utc::now())
                 .err()
                 .unwrap()
                 .message

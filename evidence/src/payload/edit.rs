@@ -107,7 +107,7 @@ fn remove(payload: &str, steps: &[Step]) -> Option<String> {
     splice(payload, changes)
 }
 
-pub(crate) struct Editor(Vec<(Edit, Path)>);
+pub struct Editor(Vec<(Edit, Path)>);
 
 impl Editor {
     pub fn new(edits: &[Edit]) -> Result<Self> {

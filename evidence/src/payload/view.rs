@@ -102,7 +102,7 @@ fn name(keys: &[std::borrow::Cow<str>]) -> String {
 }
 
 /// `order 48113, tenant acme, …`
-pub(crate) fn summary(payload: &str) -> String {
+pub fn summary(payload: &str) -> String {
     const LENGTH: usize = 140;
     let mut line = String::new();
     json::leaves(payload, &mut |keys, value| {
@@ -115,7 +115,7 @@ pub(crate) fn summary(payload: &str) -> String {
 }
 
 /// What kind of payload it is, whatever its values: `{amount, customer, order}`.
-pub(crate) fn shape(payload: &str) -> String {
+pub fn shape(payload: &str) -> String {
     match json::object(payload) {
         Some(members) => {
             // A key with a digit is likely an id, which would make every message its own shape.

@@ -21,10 +21,7 @@ const HEADERS: [[&str; 3]; 4] = [
 ];
 
 /// The error, and its stack trace if there is one.
-pub(crate) fn stated_fault(
-    message: &Message,
-    decoded: &Decoded,
-) -> Option<(Fault, Option<String>)> {
+pub fn stated_fault(message: &Message, decoded: &Decoded) -> Option<(Fault, Option<String>)> {
     let packed = message
         .attribute("NServiceBus.AmazonSQS.Headers")
         .and_then(json::object);
