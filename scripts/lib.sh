@@ -16,14 +16,18 @@ use_dummy_aws() {
   export AWS_ENDPOINT_URL=http://127.0.0.1:9 DOCKER_HOST=unix:///nonexistent
 }
 
+apt_install() {
+  local sudo=()
+  [ "$(id -u)" = 0 ] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@"
+}
+
 # need_program COMMAND PACKAGE
 need_program() {
   has "$1" && return
-  local sudo=()
-  [ "$(id -u)" = 0 ] || sudo=(sudo)
   if has apt-get; then
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2"
+    apt_install "$2"
   elif has brew; then
     brew install "$1"
   else
@@ -56,6 +60,27 @@ need_python_tool() {
 need_node_modules() {
   need_program npm npm
   [ end2end/node_modules/.package-lock.json -nt end2end/package-lock.json ] || npm --prefix end2end ci --loglevel=error --no-audit --no-fund
+}
+
+# log/slog came in Go 1.21, and Debian 12 has 1.19.
+need_go() {
+  export PATH=$TOOLS/go/bin:$PATH GOTOOLCHAIN=local GOPROXY=off CGO_ENABLED=0
+  go list log/slog &>/dev/null && return
+  if has micromamba; then
+    micromamba create -y -q -p "$TOOLS/go" -c conda-forge go-nocgo=1.26.3
+    hash -r
+  else
+    need_program go golang-go
+  fi
+  go list log/slog &>/dev/null || { echo "Install Go 1.21 or later from https://go.dev/dl, and run this again." >&2; return 1; }
+}
+
+# Sets JARS to the Java consumer's libraries.
+need_java() {
+  has apt-get || { echo "The Java consumer needs Debian's or Ubuntu's jars." >&2; return 1; }
+  need_program javac default-jdk-headless
+  JARS=(/usr/share/java/{logback-{classic,core},slf4j-api,jackson-{annotations,core,databind}}.jar)
+  ls "${JARS[@]}" &>/dev/null || apt_install liblogback-java libslf4j-java libjackson2-databind-java
 }
 
 need_browser() {

@@ -7,10 +7,10 @@ import { dirname, join } from "node:path";
 
 import { ROOT, TOOLS } from "../support/processes.js";
 
-/** @import { Variant } from "./table.js" */
+/** @import { Advice, Variant } from "./table.js" */
 
 const APPS = join(ROOT, "end2end/consumers/apps");
-const ADVICE_COMMENT = /^([ \t]*)\S+ ADVICE\b.*$/m;
+const ADVICE_COMMENT = /^\s*\S+ ADVICE\b/;
 
 /**
  * Every file under a directory, by its relative path.
@@ -23,15 +23,27 @@ export function readTree(dir) {
   return Object.fromEntries(files.map((path) => [path, readFileSync(join(dir, path))]));
 }
 
+/**
+ * @param {string} source
+ * @param {Advice} advice
+ */
+function advise(source, { file, line, guards }) {
+  const lines = source.split("\n");
+  const at = lines.findIndex((text) => (guards ? text.trim() === guards : ADVICE_COMMENT.test(text)));
+  if (at < 0) throw new Error(`${file} has no ${guards ?? "ADVICE comment"}`);
+  const indent = lines[at].slice(0, lines[at].search(/\S/));
+  const catchBlock = file.endsWith(".py")
+    ? ["try:", `    ${guards}`, "except Exception:", `    ${line}`, "    raise"]
+    : ["try {", `  ${guards}`, "} catch (error) {", `  ${line}`, "  throw error;", "}"];
+  lines.splice(at, 1, ...(guards ? catchBlock : [line]).map((text) => indent + text));
+  return lines.join("\n");
+}
+
 /** @param {Variant} variant */
 function sources({ app, shared = [], advice }) {
   const files = readTree(join(APPS, app));
   for (const name of shared) files[name] = readFileSync(join(APPS, "shared", name));
-  if (advice) {
-    const plain = files[advice.file].toString();
-    if (!ADVICE_COMMENT.test(plain)) throw new Error(`${app}/${advice.file} has no ADVICE comment`);
-    files[advice.file] = Buffer.from(plain.replace(ADVICE_COMMENT, (_, indent) => indent + advice.line));
-  }
+  if (advice) files[advice.file] = Buffer.from(advise(files[advice.file].toString(), advice));
   return files;
 }
 

@@ -74,7 +74,7 @@ function gzipLines(records) {
 export async function record({ variant, dir, endpoint }, letters) {
   const events = await readLogs(endpoint, logGroup(variant));
   const logs = events.map((event) => ({ ...event, message: scrub(event.message, dir) }));
-  const out = join(ROOT, "evidence/tests/recordings", `live-${variant.name}`);
+  const out = join(ROOT, "engine/tests/recordings", `live-${variant.name}`);
   mkdirSync(out, { recursive: true });
   writeFileSync(join(out, "case.json"), `${JSON.stringify(describe(variant, letters), null, 1)}\n`);
   writeFileSync(join(out, "messages.jsonl.gz"), gzipLines(letters));
