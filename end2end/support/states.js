@@ -24,7 +24,7 @@ export async function states(page) {
   await denied.control("faults", { errors: { "*": "AccessDenied" } });
   const [edge, refused] = [(await serve(store)).url, (await serve(account(denied.url))).url];
   const locked = (await serve({ ...account(odd.url), NIXIE__SIGN_IN__TOKENS: "true" })).url;
-  const scans = [[shop, "orders-dlq"], [shop, "shipments-dlq.fifo"], [edge, long], [edge, "empty-dlq"]];
+  const scans = [[shop, "orders-dlq"], [shop, "shipments-dlq.fifo"], [shop, "invoices-dlq"], [edge, long], [edge, "empty-dlq"]];
   await Promise.all(scans.map(([url, queue]) => until(async () => (await fetch(`${url}/api/v1/queues/${queue}/scans`, { method: "POST" })).ok)));
 
   const triage = `${shop}/queues/orders-dlq`;
@@ -44,6 +44,7 @@ export async function states(page) {
     ["mistake", `${triage}?q=age>2`, "mistake at"],
     ["archive", `${triage}?in=archive`, "Restore all"],
     ["partial", `${shop}/queues/shipments-dlq.fifo`, /carrier account/],
+    ["batch", `${shop}/queues/invoices-dlq`, "logged"],
     ["edit", `${triage}/edit?m=${top.example}`, "Edit it by hand"],
     ["send", `${triage}/send`, "Import a file"],
     ["preview", page.url(), "Try 5 first"],

@@ -96,14 +96,29 @@ const ACTIONS: &[(&str, Need, &str)] = &[
     ),
     ("logs:FilterLogEvents", Need::Read, "invocations and causes"),
     (
+        "logs:DescribeLogGroups",
+        Need::Optional("insights"),
+        "a log group's class",
+    ),
+    (
         "logs:StartQuery",
         Need::Optional("insights"),
-        "statistics from Logs Insights",
+        "Infrequent Access logs, and statistics",
     ),
     (
         "logs:GetQueryResults",
         Need::Optional("insights"),
-        "statistics from Logs Insights",
+        "Infrequent Access logs, and statistics",
+    ),
+    (
+        "logs:StopQuery",
+        Need::Optional("insights"),
+        "stopping an abandoned query",
+    ),
+    (
+        "s3:GetObject",
+        Need::Optional("s3"),
+        "payloads that an extended client keeps in S3",
     ),
     ("sns:ListSubscriptions", Need::Account, "topics on the map"),
     (
@@ -159,7 +174,7 @@ pub fn iam_policy(config: &Config, with: &[String]) -> Value {
         Need::Change => !config.read_only,
         Need::Optional(feature) => {
             with.iter().any(|name| name == feature)
-                && (!config.read_only || ["insights", "kms"].contains(feature))
+                && (!config.read_only || ["insights", "s3", "kms"].contains(feature))
         }
         _ => true,
     });

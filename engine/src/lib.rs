@@ -24,13 +24,12 @@ use std::{ops::Deref, path::Path, sync::Arc};
 pub use aws_config::SdkConfig;
 pub use clock::now;
 pub use config::Config;
-pub use evidence::payload;
-use evidence::search;
+pub use evidence::{payload, search};
 pub use iam::{Permission, iam_policy};
 use model::Result;
 pub use sessions::{Identity, Token};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-pub use transfer::{Format, check_file_size};
+pub use transfer::{Format, Matches, check_file_size};
 pub use triage::{Freshness, PATIENT, ScanOptions, Spot};
 pub use watch::{
     AccountView, ConsumerView, NodeKind, Pipeline, PipelineNode, QueuePage, QueueView, Status,

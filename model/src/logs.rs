@@ -47,10 +47,21 @@ vocabulary! {
     pub enum Start { OnDemand, SnapStart, Provisioned }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Fault {
     pub kind: Option<String>,
     pub message: Option<String>,
+}
+
+/// `Type: message`, or whichever of the two there is.
+impl std::fmt::Display for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let parts = [&self.kind, &self.message]
+            .into_iter()
+            .flatten()
+            .filter(|part| !part.is_empty());
+        f.write_str(&parts.map(String::as_str).collect::<Vec<_>>().join(": "))
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
@@ -59,9 +70,6 @@ pub struct LogLine {
     pub at: Time,
     pub level: Level,
     pub text: String,
-    /// The error that the runtime reports as unhandled on this line.
-    #[serde(skip)]
-    pub unhandled: Option<Fault>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
@@ -145,6 +153,8 @@ pub struct LogReport {
     pub to: Time,
     /// Set when the read hit its bound: only what came after this time was read.
     pub cut_short_at: Option<Time>,
+    /// What reading it cost, for a group that only Logs Insights can read.
+    pub billed: Option<String>,
     pub statistics: Statistics,
     pub by_version: Vec<(String, Statistics)>,
     pub over_time: Vec<(Time, Statistics)>,

@@ -190,8 +190,10 @@ vocabulary! {
 #[derive(Clone, Debug, Default)]
 pub struct Links {
     pub dlq_basis: Option<DlqBasis>,
-    /// Queues whose redrive policy names this one.
+    /// Queues whose redrive policy names this one, and the one that the configuration names.
     pub sources: Vec<String>,
+    /// Where the configuration says that messages which state no source came from.
+    pub configured_source: Option<String>,
     /// Functions, by name, and subscriptions that put their failures here.
     pub failing_functions: Vec<String>,
     pub failing_subscriptions: Vec<Subscription>,

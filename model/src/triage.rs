@@ -53,7 +53,7 @@ vocabulary! {
         Stated,
         /// An invocation's lines name the message, or quote from it.
         Logged,
-        /// The consumer failed while this message was being tried.
+        /// No line ties it to an error, and only one fits the times of its tries.
         Likely,
         #[default]
         None,
@@ -66,7 +66,7 @@ impl Evidence {
             Self::Stated => "The message carries this error itself.",
             Self::Logged => "The consumer's logs name this message, or quote from it.",
             Self::Likely => {
-                "A guess: the consumer failed this way while the message was being tried."
+                "A guess: no log line ties the two, but it is the only error that fits this message's tries."
             }
             Self::None => {
                 "Nothing says why it failed, so it is grouped by the shape of its payload."
@@ -109,11 +109,66 @@ pub struct Cause {
     /// A message's id.
     pub example: String,
     pub note: Option<Note>,
+    /// False for messages whose cause is unknown because their consumer's logs were not read.
+    pub logs_read: bool,
+    /// For unexplained messages: the errors that were logged while they were being tried.
+    pub meanwhile: Vec<Meanwhile>,
+}
+
+impl Cause {
+    /// `logged`, `likely` or `logged, 3 of them guessed`.
+    pub fn basis(&self) -> String {
+        match self.guessed {
+            _ if !self.logs_read => "not read".into(),
+            guessed if guessed == 0 || guessed == self.count => self.evidence.to_string(),
+            guessed => format!(
+                "{}, {} of them guessed",
+                self.evidence,
+                words::count(guessed)
+            ),
+        }
+    }
+}
+
+/// An error that was tied to no message.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
+pub struct Meanwhile {
+    pub title: String,
+    /// How many times it was logged.
+    pub count: u64,
+}
+
+/// Payloads that a search could not look into.
+#[derive(Clone, Debug)]
+pub struct Unreadable {
+    pub count: u64,
+    /// Why some could not be fetched from S3.
+    pub from_s3: Option<Error>,
+}
+
+impl std::fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} could not be read, and may match too. ",
+            words::plural(self.count, "payload")
+        )?;
+        match &self.from_s3 {
+            Some(error) => write!(f, "{error}"),
+            None => write!(
+                f,
+                "Such a payload is encrypted, damaged or past a limit of decoding."
+            ),
+        }
+    }
 }
 
 vocabulary! {
     /// What a body is wrapped in.
-    pub enum Layer { Sns, Eventbridge, S3Event, LambdaDestination, LambdaAsync, StreamFailure, JsonString, Base64, Gzip, S3Pointer }
+    pub enum Layer {
+        Sns, Eventbridge, S3Event, LambdaDestination, LambdaAsync, StreamFailure, JsonString, Base64, Gzip, S3Pointer,
+        Celery, Dramatiq, Nservicebus, Rebus, Protobuf, Binary,
+    }
 }
 
 impl Layer {
@@ -129,7 +184,20 @@ impl Layer {
             Self::Base64 => "base64",
             Self::Gzip => "gzip",
             Self::S3Pointer => "Pointer to a payload in S3",
+            Self::Celery => "Celery task",
+            Self::Dramatiq => "Dramatiq message",
+            Self::Nservicebus => "NServiceBus message",
+            Self::Rebus => "Rebus message",
+            Self::Protobuf => "protobuf, shown by field number",
+            Self::Binary => "binary, shown as the text in it",
         }
+    }
+
+    pub fn is_framework(self) -> bool {
+        matches!(
+            self,
+            Self::Celery | Self::Dramatiq | Self::Nservicebus | Self::Rebus
+        )
     }
 }
 
@@ -143,6 +211,8 @@ pub struct Attempt {
     pub error: Option<Arc<str>>,
     /// The batch failed on another message.
     pub bystander: bool,
+    /// Something failed then that may have been this message.
+    pub is_suspect: bool,
 }
 
 /// One line of a list of messages.
@@ -153,14 +223,15 @@ pub struct Line {
     pub group: Option<String>,
     pub summary: String,
     pub columns: Vec<String>,
-    pub error_type: Option<String>,
+    /// Its cause is a guess.
+    pub guessed: bool,
     pub duplicate: bool,
     pub bystander: bool,
     pub came_back: bool,
 }
 
 /// A value, how many messages have it, and the search term that finds them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Share {
     pub label: String,
     pub count: u64,
@@ -181,7 +252,7 @@ pub struct ListQuery {
     /// Narrows the list, but not the causes beside it.
     pub cause: Option<String>,
     pub columns: Vec<String>,
-    /// `source`, `group`, `shape`, a path or `attr.NAME`.
+    /// `source`, `group`, `shape`, `task`, a path or `attr.NAME`.
     pub breakdown: Option<String>,
     pub newest_first: bool,
     pub offset: usize,
@@ -204,6 +275,9 @@ pub struct Listing {
     pub explaining: bool,
     /// Why evidence is missing or partial.
     pub gaps: Vec<String>,
+    pub unreadable: Option<Unreadable>,
+    /// Some of its messages are a task framework's.
+    pub has_tasks: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -217,6 +291,10 @@ pub struct Detail {
     pub cause: Option<String>,
     pub error: Option<String>,
     pub trace: Option<String>,
+    /// Whether its consumer's logs were read, if it needs them.
+    pub logs_read: bool,
+    /// If it is unexplained: the errors that were logged while it was being tried.
+    pub meanwhile: Vec<Meanwhile>,
     pub bystander: bool,
     pub attempts: Vec<Attempt>,
     /// The sends by Nixie that led to this message, oldest first.
@@ -239,6 +317,10 @@ pub struct Explained {
     pub cause: Option<String>,
     pub evidence: Evidence,
     pub error: Option<String>,
+    /// False when its cause is unknown because its consumer's logs were not read.
+    pub logs_read: bool,
+    /// If it is unexplained: the errors that were logged while it was being tried.
+    pub meanwhile: Vec<Meanwhile>,
     /// Its batch failed on another message.
     pub bystander: bool,
     pub attempts: Vec<Invocation>,
@@ -248,32 +330,19 @@ pub struct Explained {
 
 impl From<Detail> for Explained {
     fn from(detail: Detail) -> Self {
-        let Detail {
-            message,
-            layers,
-            payload,
-            cause,
-            evidence,
-            error,
-            bystander,
-            attempts,
-            history,
-            ..
-        } = detail;
-        let attempts = attempts
-            .into_iter()
-            .map(|attempt| Arc::unwrap_or_clone(attempt.invocation))
-            .collect();
+        let invocation = |attempt: Attempt| Arc::unwrap_or_clone(attempt.invocation);
         Self {
-            message,
-            layers,
-            payload,
-            cause,
-            evidence,
-            error,
-            bystander,
-            attempts,
-            history,
+            message: detail.message,
+            layers: detail.layers,
+            payload: detail.payload,
+            cause: detail.cause,
+            evidence: detail.evidence,
+            error: detail.error,
+            logs_read: detail.logs_read,
+            meanwhile: detail.meanwhile,
+            bystander: detail.bystander,
+            attempts: detail.attempts.into_iter().map(invocation).collect(),
+            history: detail.history,
         }
     }
 }

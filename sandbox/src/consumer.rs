@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::{Runtime, Stored, World, runtime::Report};
+use crate::{
+    Runtime, Stored, World,
+    runtime::{Report, structured_line, wrapped_error},
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -49,6 +52,8 @@ pub struct Function {
     pub on_failure: Option<String>,
     /// A container worker, which Lambda's API does not know and whose lines a log shipper wraps.
     pub container: bool,
+    /// It logs as JSON, and wraps each record's error in one of its own.
+    pub wraps_errors: bool,
     pub modified_at: i64,
     /// Events that direct invokes handled, when the world keeps a ledger.
     pub handled: Vec<Stored>,
@@ -74,6 +79,7 @@ impl Function {
             dlq: None,
             on_failure: None,
             container: false,
+            wraps_errors: false,
             modified_at: 1_790_000_000_000,
             handled: Vec::new(),
             environments: Vec::new(),
@@ -259,12 +265,16 @@ impl World {
             failure: None,
         };
         let (mut lines, mut failed) = (vec![(at, runtime.start(at, &id))], false);
+        let wraps_errors = function.wraps_errors;
+        let info = |at, text: &str| match wraps_errors {
+            true => structured_line(at, &id, "INFO", text).to_string(),
+            false => runtime.line(at, &id, "INFO", text),
+        };
         for message in batch {
             let payload = payload(message);
             at += 2;
             lines.extend(
-                opening_line(function.logs, message, &payload)
-                    .map(|text| (at, runtime.line(at, &id, "INFO", &text))),
+                opening_line(function.logs, message, &payload).map(|text| (at, info(at, &text))),
             );
             at += 8 + (spread * spread * 70.0) as i64;
             let verdict = (function.handler)(&payload, start);
@@ -274,6 +284,11 @@ impl World {
             );
             match &verdict {
                 Verdict::Ok => {}
+                Verdict::Throw(kind, text) if partial_responses && wraps_errors => {
+                    let mut line = structured_line(at, &id, "ERROR", "Failed to process record");
+                    line["error"] = wrapped_error(kind, text);
+                    lines.push((at, line.to_string()));
+                }
                 Verdict::Throw(kind, text) if partial_responses => {
                     lines.push((
                         at,

@@ -14,6 +14,8 @@ pub struct Faults {
     pub latency_ms: u64,
     /// Up to this much more, so that answers overtake each other.
     pub jitter_ms: u64,
+    /// How long a Logs Insights query runs.
+    pub insights_ms: u64,
     pub throttle: f64,
     /// A 500 before the call takes effect.
     pub server_error: f64,

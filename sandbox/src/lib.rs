@@ -10,6 +10,7 @@ mod lambda;
 mod logs;
 mod queue;
 mod runtime;
+mod s3;
 pub mod shop;
 mod sns;
 mod sqs;
@@ -32,7 +33,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub use queue::{Attribute, Content, Queue, Stored};
 pub use runtime::Runtime;
 pub use sns::Subscription;
-pub use world::{ACCOUNT, REGION, World, function_arn, queue_arn, topic_arn};
+pub use world::{ACCOUNT, REGION, Recorded, World, function_arn, queue_arn, topic_arn};
 
 #[derive(Clone)]
 pub struct Sandbox(Arc<Mutex<World>>);

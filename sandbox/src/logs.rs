@@ -14,9 +14,25 @@ use crate::{
 pub(crate) struct LogGroup {
     events: BTreeMap<(i64, u64), (String, String)>,
     written: u64,
+    /// Only Insights can read it.
+    is_infrequent: bool,
+}
+
+/// A Logs Insights query.
+pub struct Query {
+    answer: Value,
+    ready_at: i64,
+    pub is_stopped: bool,
 }
 
 impl World {
+    pub fn make_infrequent_access(&mut self, group: &str) {
+        self.log_groups
+            .entry(group.into())
+            .or_default()
+            .is_infrequent = true;
+    }
+
     pub fn log(&mut self, group: &str, stream: &str, at: i64, message: String) {
         let group = self.log_groups.entry(group.into()).or_default();
         group.written += 1;
@@ -34,16 +50,50 @@ impl World {
     }
 }
 
+fn about_query(world: &mut World, action: &str, request: &Value) -> Answer {
+    let id = request["queryId"]
+        .as_str()
+        .and_then(|id| id.parse::<usize>().ok());
+    let query = id.and_then(|id| world.insights.get_mut(id));
+    let query = query.ok_or_else(|| refuse("ResourceNotFoundException", "No such query."))?;
+    query.is_stopped |= action == "StopQuery";
+    ok(match action {
+        "StopQuery" => json!({"success": true}),
+        _ if query.is_stopped => json!({"status": "Cancelled"}),
+        _ if world.now < query.ready_at => json!({"status": "Running"}),
+        _ => query.answer.clone(),
+    })
+}
+
+fn describe(world: &World, prefix: &str) -> Answer {
+    let class = |group: &LogGroup| {
+        if group.is_infrequent {
+            "INFREQUENT_ACCESS"
+        } else {
+            "STANDARD"
+        }
+    };
+    let groups = world
+        .log_groups
+        .iter()
+        .filter(|(name, _)| name.starts_with(prefix));
+    let groups: Vec<_> = groups
+        .map(|(name, group)| json!({"logGroupName": name, "logGroupClass": class(group)}))
+        .collect();
+    ok(json!({"logGroups": groups}))
+}
+
 pub(crate) fn handle(world: &mut World, action: &str, body: &[u8]) -> Answer {
     let request: Value = parse(body)?;
-    if action == "GetQueryResults" {
-        let id = request["queryId"]
-            .as_str()
-            .and_then(|id| id.parse::<usize>().ok());
-        let result = id.and_then(|id| world.insights.get(id));
-        return ok(result
-            .ok_or_else(|| refuse("ResourceNotFoundException", "No such query."))?
-            .clone());
+    match action {
+        "GetQueryResults" | "StopQuery" => return about_query(world, action, &request),
+        "DescribeLogGroups" => {
+            return describe(
+                world,
+                request["logGroupNamePrefix"].as_str().unwrap_or_default(),
+            );
+        }
+        _ => {}
     }
     let group = world
         .log_groups
@@ -54,15 +104,36 @@ pub(crate) fn handle(world: &mut World, action: &str, body: &[u8]) -> Answer {
             "The specified log group does not exist.",
         )
     })?;
-    let (start, end) = (
-        request["startTime"].as_i64().unwrap_or(0),
-        request["endTime"].as_i64().unwrap_or(i64::MAX),
-    );
+    let start = request["startTime"].as_i64().unwrap_or(0);
+    let end = request["endTime"].as_i64().unwrap_or(i64::MAX);
+    if start < 0 || end < start {
+        return Err(refuse(
+            "InvalidParameterException",
+            "The time range is not valid.",
+        ));
+    }
     match action {
+        "FilterLogEvents" if group.is_infrequent => Err(refuse(
+            "InvalidOperationException",
+            "This operation is only supported on the Standard log class.",
+        )),
         "FilterLogEvents" => filter(group, &request, start, end.min(world.now)),
         "StartQuery" => {
-            let result = report_statistics(group, start * 1000, end.saturating_mul(1000));
-            world.insights.push(result);
+            let is_statistics = request["queryString"]
+                .as_str()
+                .is_some_and(|query| query.contains("stats "));
+            let answer = if is_statistics {
+                report_statistics
+            } else {
+                list_events
+            };
+            let answer = answer(group, start * 1000, end.saturating_mul(1000));
+            let ready_at = world.now + world.faults.insights_ms as i64;
+            world.insights.push(Query {
+                answer,
+                ready_at,
+                is_stopped: false,
+            });
             ok(json!({"queryId": (world.insights.len() - 1).to_string()}))
         }
         _ => Err(refuse(
@@ -70,6 +141,20 @@ pub(crate) fn handle(world: &mut World, action: &str, body: &[u8]) -> Answer {
             format!("The sandbox does not implement {action}."),
         )),
     }
+}
+
+/// The first 10,000 events, as Insights lists them. It scans the whole range all the same.
+fn list_events(group: &LogGroup, start: i64, end: i64) -> Value {
+    let events = || group.events.range((start, 0)..(end.max(start), 0));
+    let row = |((at, _), (stream, message)): (&(i64, u64), &(String, String))| {
+        let time = crate::runtime::timestamp(*at)
+            .replace('T', " ")
+            .replace('Z', "");
+        json!([{"field": "@timestamp", "value": time}, {"field": "@logStream", "value": stream}, {"field": "@message", "value": message}])
+    };
+    let rows: Vec<Value> = events().take(10_000).map(row).collect();
+    let bytes: usize = events().map(|(_, (_, message))| message.len()).sum();
+    json!({"status": "Complete", "results": rows, "statistics": {"bytesScanned": bytes}})
 }
 
 /// A page ends at 1 MB or 10,000 events.
@@ -96,7 +181,7 @@ fn filter(group: &LogGroup, request: &Value, start: i64, end: i64) -> Answer {
     ok(json!({"events": events, "nextToken": next}))
 }
 
-/// Answers any Insights query as the one that Nixie asks: statistics over text REPORT lines.
+/// Answers any Insights query for statistics as the one that Nixie asks: those over text REPORT lines.
 fn report_statistics(group: &LogGroup, start: i64, end: i64) -> Value {
     let lines: Vec<&String> = group
         .events

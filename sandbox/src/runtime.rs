@@ -19,6 +19,18 @@ pub(crate) fn timestamp(at: i64) -> String {
     time.to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
 }
 
+/// A line of a handler's own JSON logger.
+pub(crate) fn structured_line(at: i64, id: &str, level: &str, message: &str) -> serde_json::Value {
+    json!({"level": level, "message": message, "timestamp": timestamp(at), "service": "invoicing", "function_request_id": id})
+}
+
+pub(crate) fn wrapped_error(kind: &str, message: &str) -> serde_json::Value {
+    let error = |kind: &str, message: &str, function: &str| json!({"name": kind, "message": message, "stack": format!("{kind}: {message}\n    at {function} (/var/task/invoice.js:31:9)")});
+    let mut outer = error("InvoiceError", "could not issue the invoice", "issue");
+    outer["cause"] = error(kind, message, "submit");
+    outer
+}
+
 pub(crate) struct Report {
     pub duration: f64,
     pub init: Option<f64>,

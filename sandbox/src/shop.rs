@@ -20,6 +20,7 @@ pub fn open(world: &mut World) {
     shipping(world, present);
     emails(world, present);
     thumbnails(world);
+    invoices(world, present);
     let (mut order, mut last) = (48_000, present - 90 * MINUTE);
     world.producer = Some(Box::new(move |world| {
         let seconds =
@@ -27,9 +28,14 @@ pub fn open(world: &mut World) {
         traffic(world, seconds, &mut order);
     }));
     other_dead_letters(world, present);
-    world.alarms = ["orders-dlq", "shipments-dlq.fifo", "thumbnails-dlq"]
-        .map(String::from)
-        .into();
+    world.alarms = [
+        "orders-dlq",
+        "invoices-dlq",
+        "shipments-dlq.fifo",
+        "thumbnails-dlq",
+    ]
+    .map(String::from)
+    .into();
     for (name, queue) in &mut world.queues {
         queue
             .attributes
@@ -180,6 +186,36 @@ fn thumbnails(world: &mut World) {
     world.add_trigger("thumbnails", "thumbnailer", 10);
 }
 
+/// Batches of ten, with JSON logs in which every error is wrapped in the same one.
+fn invoices(world: &mut World, present: i64) {
+    world.create_pair("invoices", "invoices-dlq", 5);
+    let issue = move |invoice: &Value, at: i64| {
+        let number = invoice["order"].as_u64().unwrap_or(0);
+        let is_outage = (present - 45 * MINUTE..present - 35 * MINUTE).contains(&at);
+        match invoice["office"].as_str() {
+            _ if number.is_multiple_of(61) => {
+                throw("AxiosError", "Request failed with status code 404")
+            }
+            _ if is_outage && number.is_multiple_of(2) => {
+                throw("AxiosError", "Request failed with status code 503")
+            }
+            Some(office @ ("Leeds" | "Porto")) if number.is_multiple_of(23) => throw(
+                "PeriodClosed",
+                format!("Office {office} has closed its books"),
+            ),
+            _ => Verdict::Ok,
+        }
+    };
+    let function = world.add_function(
+        "issue-invoice",
+        Function::new(Runtime::Node, Logs::MessageId, issue),
+    );
+    function.wraps_errors = true;
+    world
+        .add_trigger("invoices", "issue-invoice", 10)
+        .partial_responses = true;
+}
+
 /// The DLQs that SQS's own redrive refuses.
 fn other_dead_letters(world: &mut World, present: i64) {
     let healthy = |runtime| Function::new(runtime, Logs::Body, |_, _| Verdict::Ok);
@@ -278,6 +314,11 @@ fn traffic(world: &mut World, seconds: f64, number: &mut u64) {
         *number += 1;
         let order = new_order(world, *number);
         world.publish("order-placed", Content::new(order.to_string()));
+        let office = ["Leeds", "Porto", "Ghent"][*number as usize % 3];
+        if *number % 5 < 2 {
+            let invoice = json!({"invoice": format!("INV-{}", *number + 600_000), "order": *number, "office": office});
+            world.send("invoices", Content::new(invoice.to_string()));
+        }
     }
     for _ in 0..due(world, 0.08) {
         let depot = ["leeds", "porto", "ghent", "turin"][world.rng.usize(..4)];

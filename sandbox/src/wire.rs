@@ -18,7 +18,7 @@ use axum::{
 };
 use serde_json::{Value, json};
 
-use crate::{Sandbox, cloudwatch, control, lambda, logs, sns, sqs};
+use crate::{Sandbox, cloudwatch, control, lambda, logs, s3, sns, sqs};
 
 pub(crate) type Response = http::Response<Vec<u8>>;
 pub(crate) type Answer<T = Response> = Result<T, Refused>;
@@ -32,7 +32,7 @@ pub(crate) struct Refused {
 pub(crate) fn refuse(code: &str, message: impl Into<String>) -> Refused {
     let status = match code {
         "InternalError" => 500,
-        "ResourceNotFoundException" => 404,
+        "ResourceNotFoundException" | "NoSuchKey" => 404,
         "PurgeQueueInProgress" => 403,
         _ if code.starts_with("AccessDenied") || code.contains("Token") => 403,
         _ => 400,
@@ -89,6 +89,7 @@ enum Service {
     Lambda,
     CloudWatch,
     Sns,
+    S3,
 }
 
 fn identify(parts: &Parts, body: &[u8]) -> (Service, String) {
@@ -102,6 +103,7 @@ fn identify(parts: &Parts, body: &[u8]) -> (Service, String) {
         (_, path) if path.starts_with("/service/") => {
             (Service::CloudWatch, crate::world::last_part(path).into())
         }
+        _ if parts.uri.query() == Some("x-id=GetObject") => (Service::S3, "GetObject".into()),
         (_, "/") => (Service::Sns, sns::field(body, "Action").unwrap_or_default()),
         _ => (Service::Lambda, lambda::action(parts).into()),
     }
@@ -170,6 +172,7 @@ async fn handle(sandbox: &Sandbox, parts: &Parts, body: &[u8]) -> Response {
         (_, Service::Logs) => logs::handle(&mut sandbox.world(), &action, body),
         (_, Service::Lambda) => lambda::handle(&mut sandbox.world(), &action, parts, body),
         (_, Service::CloudWatch) => cloudwatch::handle(&sandbox.world(), &action, body),
+        (_, Service::S3) => s3::get_object(&sandbox.world(), parts.uri.path()),
         (_, Service::Sns) => sns::handle(&sandbox.world(), &action, body),
     };
     if loses_answer {
@@ -181,6 +184,7 @@ async fn handle(sandbox: &Sandbox, parts: &Parts, body: &[u8]) -> Response {
     step(sandbox, back).await;
     answer.unwrap_or_else(|no| match service {
         Service::Sns => sns::error(&no),
+        Service::S3 => s3::error(&no),
         Service::CloudWatch => cloudwatch::error(&no),
         _ => {
             let body = json!({"__type": no.code, "message": no.message}).to_string();

@@ -12,7 +12,7 @@ use crate::{
     cloudwatch::Metrics,
     consumer::{Function, Trigger},
     control::Timeline,
-    logs::LogGroup,
+    logs::{LogGroup, Query},
     sqs::MoveTask,
 };
 
@@ -34,6 +34,16 @@ pub fn topic_arn(name: &str) -> String {
 /// The name at the end of a queue's URL or ARN.
 pub(crate) fn last_part(address: &str) -> &str {
     address.rsplit(['/', ':']).next().unwrap_or_default()
+}
+
+pub struct Recorded {
+    pub id: String,
+    pub content: Content,
+    pub sent_at: i64,
+    pub first_received_at: Option<i64>,
+    pub receives: u32,
+    /// The name of the queue that dead-lettered it.
+    pub source: Option<String>,
 }
 
 type Producer = Box<dyn FnMut(&mut World) + Send>;
@@ -60,9 +70,11 @@ pub struct World {
     pub calls: BTreeMap<String, u64>,
     /// The access keys that calls were signed with.
     pub signers: BTreeSet<String>,
+    /// S3's objects, by `bucket/key`.
+    pub objects: BTreeMap<String, Vec<u8>>,
+    pub insights: Vec<Query>,
     pub(crate) endpoint: String,
     pub(crate) log_groups: BTreeMap<String, LogGroup>,
-    pub(crate) insights: Vec<Value>,
     pub(crate) metrics: Metrics,
     pub(crate) move_tasks: Vec<MoveTask>,
     pub(crate) timeline: Timeline,
@@ -176,11 +188,25 @@ impl World {
                 id: id.clone(),
                 content: Arc::new(content),
                 sent_at,
+                first_received_at: Some(sent_at),
                 receives,
                 ..Stored::default()
             },
         );
         id
+    }
+
+    /// Puts a message that was recorded elsewhere into a queue, with the id, times and count that it had there.
+    pub fn plant(&mut self, queue: &str, recorded: Recorded) {
+        self.queue(queue).push(Stored {
+            id: recorded.id,
+            content: Arc::new(recorded.content),
+            sent_at: recorded.sent_at,
+            first_received_at: recorded.first_received_at,
+            receives: recorded.receives,
+            source: recorded.source.as_deref().map(queue_arn),
+            ..Stored::default()
+        });
     }
 
     /// Dead-letters all that a queue holds, as a consumer that fails at once would.

@@ -156,6 +156,7 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
             <div class="notices">
                 {report.as_ref().err().map(|error| ui::problem("Could not read the logs.", error))}
                 {shown.and_then(|report| report.cut_short_at).map(|at| ui::notice("warn", view! { <p>"There is too much to read in full. The figures and invocations below are a sample: everything since " {ui::time(at)} ", and little before."</p> }))}
+                {shown.and_then(|report| report.billed.clone()).map(|cost| ui::notice("", view! { <p>{cost}</p> }))}
                 {offers_insights.then(|| page.form_on("insights", &at, "notice", &[("since", &since.to_string())], ask))}
             </div>
             {last_insights.filter(|insights| insights.since == since).map(|insights| figures::from_insights(&insights, function))}

@@ -82,9 +82,7 @@ fn card(page: &Page, row: Row) -> AnyView {
         && queue.redrive_policy.is_none()
         && view.links.triggers.is_empty();
     let notes = [
-        view.mostly
-            .as_ref()
-            .map(|(error, count)| format!("mostly {error} ({})", words::count(count))),
+        view.mostly.as_ref().map(ToString::to_string),
         queue
             .last_grew_at()
             .filter(|_| view.is_dlq())

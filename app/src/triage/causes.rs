@@ -1,7 +1,7 @@
 //! The left column: causes, or a breakdown by something else.
 
 use leptos::prelude::*;
-use model::{Address, Cause, Evidence, Listing, Note, Role, Share, words};
+use model::{Address, Cause, Evidence, Listing, Meanwhile, Note, Role, Share, words};
 
 use super::narrowed;
 use crate::{
@@ -40,7 +40,21 @@ async fn save_note(
 pub fn evidence(evidence: Evidence) -> Option<AnyView> {
     let tone = ["info", "info", "warn", ""][evidence as usize];
     (evidence != Evidence::None).then(|| {
-        view! { <span class=format!("tag {tone}") title=evidence.meaning()>{evidence.to_string()}</span> }.into_any()
+        view! { <span class=format!("tag {tone}") title=evidence.meaning()>{if evidence == Evidence::Likely { "a guess".into() } else { evidence.to_string() }}</span> }.into_any()
+    })
+}
+
+/// Errors that were logged while unexplained messages were being tried.
+#[component]
+pub fn LoggedMeanwhile(errors: Vec<Meanwhile>) -> impl IntoView {
+    let row = |error: Meanwhile| view! { <span><b>{words::count(error.count)}</b><span>{error.title}</span></span> };
+    (!errors.is_empty()).then(|| {
+        view! {
+            <span class="meanwhile">
+                <span class="quiet">"Logged meanwhile"</span>
+                {errors.into_iter().map(row).collect_view()}
+            </span>
+        }
     })
 }
 
@@ -57,6 +71,7 @@ fn opened(page: &Page, at: &Address, cause: &Cause) -> AnyView {
     view! {
         <div class="opened">
             <p class="quiet">"Sent from " {ui::time(cause.first_seen)} " to " {ui::time(cause.last_seen)}<br/><code>{format!("cause:{}", cause.id)}</code></p>
+            {part(cause.guessed, "evidence:likely", "are here by a guess")}
             {part(cause.bystanders, "is:bystander", "only shared a batch with the culprit")}
             {page.may(Role::Operator, at).then(|| view! {
                 <details class="summary">
@@ -90,10 +105,11 @@ fn cause(page: &Page, at: &Address, cause: &Cause) -> AnyView {
                 <span class="title">{cause.title.clone()}</span>
                 <span class="meta">
                     {evidence(cause.evidence)}
-                    {(cause.guessed > 0 && cause.evidence != Evidence::Likely).then(|| ui::tag("warn", format!("{} likely", words::count(cause.guessed))))}
+                    {(cause.guessed > 0 && cause.evidence != Evidence::Likely).then(|| ui::tag("warn", format!("{} guessed", words::count(cause.guessed))))}
                     {cause.new.then(|| ui::tag("bad", "new"))}
                     {ui::chart::bars(&cause.trend)}
                 </span>
+                <LoggedMeanwhile errors=cause.meanwhile.clone()/>
                 {note.map(|note| view! { <span class="note">{note}</span> })}
             </a>
             {is_open.then(|| opened(page, at, cause))}
@@ -117,11 +133,16 @@ fn share(page: &Page, share: &Share, of: u64) -> AnyView {
 
 pub fn view(page: &Page, at: &Address, listing: &Listing, summary: String) -> AnyView {
     let by = page.param("by");
+    let kind = if listing.has_tasks {
+        ("Task", "task")
+    } else {
+        ("Shape", "shape")
+    };
     let groupings = [
         ("Causes", ""),
         ("Source", "source"),
         ("Group", "group"),
-        ("Shape", "shape"),
+        kind,
     ];
     let tabs = groupings.map(|(label, key)| (label.into(), page.with(&[("by", key)]), by == key));
     let is_field = groupings.iter().all(|(_, key)| *key != by);
@@ -146,7 +167,7 @@ pub fn view(page: &Page, at: &Address, listing: &Listing, summary: String) -> An
             {(by.is_empty() && listing.explaining).then(|| ui::loading("Reading the consumer's logs…"))}
             <ul>{rows}</ul>
             {(by.is_empty() && listing.causes.len() > MOST_CAUSES).then(|| view! { <p class="quiet">{format!("And {} smaller ones.", listing.causes.len() - MOST_CAUSES)}</p> })}
-            {listing.gaps.iter().map(|gap| ui::notice("", view! { <p>{gap.clone()}</p> })).collect_view()}
+            {listing.gaps.iter().map(|gap| ui::notice("", view! { <p>{ui::prose(gap)}</p> })).collect_view()}
             <form class="row">
                 {hidden(&page.params_without(&["by"]))}
                 <input name="by" placeholder="Break down by $.path" aria-label="Break down by a path or an attribute" spellcheck="false"/>

@@ -4,14 +4,17 @@ use engine::{QueuePage, payload};
 use leptos::prelude::*;
 use model::{Address, Attempt, Detail, Evidence, Place, Role, short_name, words};
 
-use super::{causes::evidence, tree};
+use super::{
+    causes::{LoggedMeanwhile, evidence},
+    tree,
+};
 use crate::{page::Page, ui};
 
 /// More than this is loaded on request.
 const MOST_CHARACTERS: usize = 20_000;
 
 fn why(detail: &Detail, explaining: bool) -> AnyView {
-    let hint = detail.logging_hint.clone().map(|line| view! { <p class="quiet">"For firm evidence, have the handler log this for each record:"</p><pre>{line}</pre> });
+    let hint = detail.logging_hint.clone().map(|line| view! { <p class="quiet">"For firm evidence, have the handler log the id and the error together:"</p><pre>{line}</pre> });
     match &detail.error {
         Some(error) => view! {
             <div class="why">
@@ -24,6 +27,15 @@ fn why(detail: &Detail, explaining: bool) -> AnyView {
         }
         .into_any(),
         None if explaining => view! { <p class="quiet">"Looking for it in the logs…"</p> }.into_any(),
+        None if !detail.logs_read => ui::notice("warn", "Its consumer's logs were not read, so why it failed is unknown."),
+        None if !detail.meanwhile.is_empty() => view! {
+            <div class="why">
+                <p>"Nothing ties this message to one error, and Nixie does not guess among several."</p>
+                <LoggedMeanwhile errors=detail.meanwhile.clone()/>
+                {hint}
+            </div>
+        }
+        .into_any(),
         None if !detail.attempts.is_empty() => ui::notice("", "The logs show it being handled with no error. It may have outrun its visibility timeout, or been listed as a batch item failure."),
         None => view! { <p class="quiet">"Nothing in the message or in the logs says why it failed."</p>{hint} }.into_any(),
     }
@@ -111,6 +123,9 @@ fn attempt(
         _ if attempt.bystander => ui::tag("warn", "Batch failed"),
         _ if attempt.error.is_some() && invocation.outcome == model::Outcome::Ok => {
             ui::tag("bad", "Record failed")
+        }
+        _ if attempt.is_suspect && invocation.outcome == model::Outcome::Ok => {
+            ui::tag("warn", "A record failed")
         }
         _ => ui::logs::outcome(invocation),
     };
@@ -206,7 +221,7 @@ pub fn view(
         ("Trace header", code(&message.trace_header)),
     ]);
     view! {
-        {(place != Place::Archive || detail.error.is_some()).then(|| why(detail, explaining))}
+        {why(detail, explaining)}
         {content(page, at, detail)}
         <div class="row">
             {(page.may(Role::Operator, at) && place != Place::Archive).then(|| view! { <a class="button" href=link("/edit") data-key="e">"Edit and redrive…"</a> })}

@@ -45,10 +45,16 @@ pub async fn export(page: Page, Path(name): Path<String>) -> Reply {
         (_, "") => Selection::Where(page.param("where").into()),
         (_, query) => Selection::Where(query.into()),
     };
-    let (coverage, mut batches) = page
+    let matches = page
         .engine()
         .export(&page.actor, &at, place, &selection)
         .await?;
+    let partial = if matches.is_complete() {
+        ""
+    } else {
+        "-partial"
+    };
+    let mut batches = matches.batches;
     let records = stream::poll_fn(move |context| batches.poll_recv(context)).map(move |batch| {
         batch.map(|batch| {
             batch
@@ -58,11 +64,7 @@ pub async fn export(page: Page, Path(name): Path<String>) -> Reply {
                 .concat()
         })
     });
-    let partial = if coverage.is_some_and(|coverage| !coverage.complete) {
-        "-partial"
-    } else {
-        ""
-    };
+
     let headers = [
         (
             CONTENT_TYPE,

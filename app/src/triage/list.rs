@@ -11,6 +11,7 @@ fn row(page: &Page, line: &Line, key: Option<&'static str>, is_current: bool) ->
         (line.came_back, "came back"),
         (line.duplicate, "duplicate"),
         (line.bystander, "bystander"),
+        (line.guessed, "guess"),
     ];
     view! {
         <tr class=is_current.then_some("current")>
@@ -90,6 +91,8 @@ pub fn view(page: &Page, at: &Address, listing: &Listing, current: &str) -> AnyV
             .is_some_and(|coverage| !coverage.complete);
         let text = if partial {
             "That is not final: the scan saw only part of the queue.".into()
+        } else if listing.unreadable.is_some() {
+            "That is not final: some payloads could not be read.".into()
         } else {
             format!("None of the {} here does.", words::messages(listing.total))
         };

@@ -34,7 +34,7 @@ pub enum Messages {
 /// This page, with one more term in its search.
 fn narrowed(page: &Page, term: &str) -> String {
     page.with(&[
-        ("q", format!("{} {term}", page.param("q")).trim()),
+        ("q", &engine::search::narrowed(page.param("q"), term)),
         ("page", ""),
         ("m", ""),
     ])
@@ -42,12 +42,10 @@ fn narrowed(page: &Page, term: &str) -> String {
 
 /// The search and the chosen cause together: what "all matching" means.
 fn query(page: &Page) -> String {
-    let cause = Some(page.param("cause"))
-        .filter(|cause| !cause.is_empty())
-        .map(|cause| format!(" {}", Engine::cause_term(cause)));
-    format!("{}{}", page.param("q"), cause.unwrap_or_default())
-        .trim()
-        .into()
+    match page.param("cause") {
+        "" => page.param("q").trim().into(),
+        cause => engine::search::narrowed(page.param("q"), &Engine::cause_term(cause)),
+    }
 }
 
 fn histogram(page: &Page, histogram: &Histogram) -> AnyView {
@@ -243,7 +241,9 @@ impl Messages {
                     }
                     .into_any(),
                 };
-                (Some(toolbar), caveats(page, at, queue, &listing), body)
+                let mut notices = caveats(page, at, queue, &listing);
+                notices.extend(listing.unreadable.as_ref().map(|unreadable| ui::notice("warn", view! { <p>{ui::prose(&unreadable.to_string())}</p> })));
+                (Some(toolbar), notices, body)
             }
         };
         view! {

@@ -14,7 +14,7 @@ use crate::config::QueueRule;
 const LOG_GROUPS_TAG: &str = "nixie:log-groups";
 
 static DLQ_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)dlq|dead[-_]?letter|[-_]error(\.fifo)?$").expect("a valid pattern")
+    Regex::new(r"(?i-u)dlq|dead[-_]?letter|(^|[-_])error(\.fifo)?$").expect("a valid pattern")
 });
 
 pub(super) fn derive(snapshot: &Snapshot, rules: &[QueueRule]) -> HashMap<String, Arc<Links>> {
@@ -82,6 +82,13 @@ pub(super) fn derive(snapshot: &Snapshot, rules: &[QueueRule]) -> HashMap<String
             .filter(|rule| rule.applies(&snapshot.account.name, &queue.name))
         {
             links.worker_logs.extend(rule.log_groups.iter().cloned());
+            if let Some(source) = rule.source.as_ref().filter(|source| **source != queue.name) {
+                links.dlq_basis = links.dlq_basis.or(Some(DlqBasis::Configuration));
+                links.configured_source = Some(source.clone());
+                let is_new =
+                    snapshot.queues.contains_key(source) && !links.sources.contains(source);
+                links.sources.extend(is_new.then(|| source.clone()));
+            }
             links.dlq_basis = rule
                 .dead_letter
                 .map_or(links.dlq_basis, |is| is.then_some(DlqBasis::Configuration));

@@ -451,7 +451,7 @@ impl Account {
         let tags = self.read_tags(Vec::from_iter(
             (!self.config.tags.is_empty()).then_some(url),
         ));
-        tokio::join!(sources, tags);
+        tokio::join!(sources, tags, self.read_configured_source(&name));
         let gone = || {
             ErrorKind::NotFound.error(
                 format!("The queue {name} is not listed."),
@@ -459,6 +459,23 @@ impl Account {
             )
         };
         self.snapshot().queues.get(&name).cloned().ok_or_else(gone)
+    }
+
+    async fn read_configured_source(&self, dlq: &str) {
+        let mut rules = self
+            .rules
+            .iter()
+            .filter(|rule| rule.applies(self.name(), dlq));
+        let Some(source) = rules
+            .rfind(|rule| rule.source.is_some())
+            .and_then(|rule| rule.source.as_ref())
+        else {
+            return;
+        };
+        // A redrive to a source that cannot be read says so.
+        if let Ok(queue) = self.describe(source).await {
+            self.rewire(|snapshot| merge(snapshot, queue));
+        }
     }
 
     /// Makes sure that the snapshot knows who consumes these queues. A running server's already does.

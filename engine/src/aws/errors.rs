@@ -72,7 +72,7 @@ fn answered(action: &str, resource: &str, status: u16, code: &str, message: &str
             format!("AWS denied {action} on {resource}."),
             format!("Allow {action} in Nixie's IAM policy; `nixie iam-policy` prints one."),
         )
-    } else if has(&["nonexistent", "doesnotexist", "notfound"]) {
+    } else if has(&["nonexistent", "doesnotexist", "notfound", "nosuch"]) {
         NotFound.error(
             format!("AWS does not know {resource}."),
             "Check the name, account and region. It may have been deleted.",

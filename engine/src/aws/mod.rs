@@ -9,6 +9,7 @@ mod messages;
 mod metrics;
 mod pace;
 mod queues;
+mod s3;
 mod sns;
 
 use std::{
@@ -35,6 +36,7 @@ use aws_sdk_sqs::{
     error::{ProvideErrorMetadata, SdkError},
 };
 use aws_smithy_http_client::{Connector, proxy::ProxyConfig, tls};
+pub(crate) use logs::{Event, LogPage, QueryAnswer};
 pub(crate) use messages::{EntryResult, Outgoing, Refusal};
 pub(crate) use metrics::Metric;
 use model::{ErrorKind, Result, Usage};
@@ -55,6 +57,7 @@ pub(crate) struct Aws {
     sqs_once: aws_sdk_sqs::Client,
     lambda: OnceLock<aws_sdk_lambda::Client>,
     logs: OnceLock<aws_sdk_cloudwatchlogs::Client>,
+    s3: OnceLock<aws_sdk_s3::Client>,
     log_pace: Pace,
     meter: Meter,
     credentials_failed: AtomicBool,
@@ -164,6 +167,7 @@ impl Aws {
             sqs_once: aws_sdk_sqs::Client::from_conf(once.build()),
             lambda: OnceLock::new(),
             logs: OnceLock::new(),
+            s3: OnceLock::new(),
             // FilterLogEvents has a quota of 5 to 25 calls a second, which the whole account shares.
             log_pace: Pace::at_most(4.0),
             sdk,

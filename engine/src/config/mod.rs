@@ -135,6 +135,8 @@ pub struct QueueRule {
     pub name: String,
     pub account: Option<String>,
     pub dead_letter: Option<bool>,
+    /// The queue that its messages came from, for a framework's error queue.
+    pub source: Option<String>,
     #[serde(default)]
     pub counts_only: bool,
     #[serde(default)]

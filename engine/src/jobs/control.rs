@@ -378,6 +378,12 @@ impl Engine {
             };
             let ending = ending.unwrap_or_else(Ending::from);
             let cause = ending.error.clone();
+            if job.kind.selects()
+                && job.kind != Kind::Erase
+                && let Err(error) = engine.keep_evidence(&job.queue_key, job.id).await
+            {
+                tracing::warn!("The evidence for job {} was not kept. {error}", job.id);
+            }
             // If even this cannot be written, the job reads as interrupted once its lock is gone.
             if let Err(error) = engine.record_ending(&job, &who, ending).await {
                 tracing::error!("Job {} stopped. {}", job.id, cause.unwrap_or(error));

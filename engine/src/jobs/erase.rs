@@ -13,7 +13,7 @@ fn forget_earlier_copies(db: &Connection, job: i64) -> rusqlite::Result<()> {
     let earlier = "INSERT OR IGNORE INTO erased SELECT message_id FROM items WHERE origin_job IS NOT NULL AND place IS NULL AND new_id IN erased";
     while db.execute(earlier, [])? > 0 {}
     db.execute_batch(
-        "UPDATE items SET copy = NULL, detail = NULL, cause = NULL WHERE place IS NULL AND (new_id IN erased OR message_id IN erased);
+        "UPDATE items SET copy = NULL, detail = NULL, cause = NULL, evidence = NULL WHERE place IS NULL AND (new_id IN erased OR message_id IN erased);
         DROP TABLE erased",
     )
 }
@@ -50,7 +50,7 @@ impl Engine {
             db.execute(&format!("UPDATE items SET state = 'waiting' WHERE state = 'removing' AND {same}"), params![key, id])?;
             let forget_edits = "UPDATE jobs SET request = json_set(request, '$.edits', json('[]')) WHERE state = 'finished' AND json_array_length(request, '$.selection.ids') = 1";
             db.execute(&format!("{forget_edits} AND id IN (SELECT job FROM items WHERE {same})"), params![key, id])?;
-            db.execute(&format!("UPDATE items SET copy = NULL, place = NULL, detail = NULL, cause = NULL WHERE {same}"), params![key, id])?;
+            db.execute(&format!("UPDATE items SET copy = NULL, place = NULL, detail = NULL, cause = NULL, evidence = NULL WHERE {same}"), params![key, id])?;
             forget_earlier_copies(db, id)?;
             db.execute(DROP_ORPHANS, [])
         }).await?;
@@ -58,7 +58,7 @@ impl Engine {
         // Log lines may quote a payload too.
         self.store
             .cache
-            .run(|db| db.execute_batch("DELETE FROM log_events; DELETE FROM log_spans"))
+            .run(|db| db.execute_batch("DELETE FROM log_events; DELETE FROM log_spans; DELETE FROM findings; DELETE FROM payloads"))
             .await?;
         self.tidy().await?;
         self.triage.forget(&cleared.key);

@@ -2,6 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use evidence::{
+    Span,
+    tries::{Clue, Clues, Consumer, Story, Strength, Subject},
+};
 use itertools::Itertools;
 use model::{
     Actor, Counts, Fate, Job, JobId, JobState, Message, Place, Result, Role, short_name, words,
@@ -13,9 +17,9 @@ use crate::{
     Engine,
     access::Cleared,
     clock,
-    logs::Source,
+    logs::{Reread, Sought, Source, Wanted},
     store::{copies::Stored, json},
-    triage::{Clues, Rank, hash},
+    triage::hash,
 };
 
 /// How many messages are looked for in the logs at a time. Returns are found for all.
@@ -217,10 +221,10 @@ impl Engine {
         if !back.is_empty() {
             let view = view.explained(crate::triage::PATIENT).await;
             let detail = |at: usize, before: Option<&str>| match (view.known_cause(at), before) {
-                (Some(now), _) if Some(now) == before => format!("Failed as before: {now}"),
+                (Some(now), _) if Some(&*now) == before => format!("Failed as before: {now}"),
                 (now, before) => format!(
                     "Now: {}{}",
-                    now.unwrap_or("no evidence"),
+                    now.as_deref().unwrap_or("unexplained"),
                     before
                         .map(|before| format!(". Before: {before}"))
                         .unwrap_or_default()
@@ -267,23 +271,28 @@ impl Engine {
                 .read_consumers(std::slice::from_ref(&target))
                 .await;
             let (snapshot, now) = (cleared.account.snapshot(), clock::millis());
-            let span = (
+            let span = Span::new(
                 sent.iter().map(|sent| sent.at).min().unwrap_or(now) - 5000,
                 now,
             );
             let clues = Arc::new(Clues::new(
                 sent.iter()
-                    .enumerate()
-                    .map(|(at, sent)| (at as u32, Clues::of(&sent.message)))
+                    .map(|sent| Clue::all_of(&sent.message, None))
                     .collect(),
             ));
+            let visibility_ms = snapshot
+                .queues
+                .get(&target)
+                .map_or(0, |queue| queue.visibility_timeout * 1000);
             for source in Source::of_queue(&snapshot, &target) {
+                let wanted = Wanted {
+                    group: &source.group,
+                    spans: &[span],
+                    most_calls: 30,
+                    reread: Reread::Polling,
+                };
                 // Logs that cannot be read leave the result unknown, which is what the job then says.
-                if self
-                    .fetch_logs(&cleared.account, &source.group, &[span], 30)
-                    .await
-                    .is_err()
-                {
+                if self.fetch_logs(&cleared.account, wanted).await.is_err() {
                     continue;
                 }
                 // Where one record can fail quietly, only the lack of a second try shows that it did not.
@@ -291,43 +300,57 @@ impl Engine {
                     .trigger
                     .as_ref()
                     .is_none_or(|trigger| trigger.partial_responses);
-                let settle = snapshot
-                    .queues
-                    .get(&target)
-                    .filter(|_| fails_quietly)
-                    .map_or(0, |queue| (queue.visibility_timeout + 15) * 1000);
+                let settle = if fails_quietly {
+                    visibility_ms + 15_000
+                } else {
+                    0
+                };
+                let subject = |sent: &Sent| {
+                    Some(Subject {
+                        window: Span::new(sent.at - 5000, i64::MAX),
+                        first_received_at: None,
+                        receives: 100,
+                    })
+                };
+                let subjects = sent.iter().map(subject).collect_vec();
                 let (engine, account, clues) =
                     (self.clone(), cleared.account.clone(), clues.clone());
-                let joined =
-                    crate::blocking(move || engine.join_logs(&account, &source, &[span], &clues))
-                        .await?;
-                let processed = joined.tries.into_iter().filter(|(at, tries)| {
-                    let best = tries
-                        .iter()
-                        .map(|one| one.rank)
-                        .min()
-                        .filter(|rank| *rank < Rank::NestedValue);
-                    let own = tries.iter().filter(|one| {
-                        Some(one.rank) == best
-                            && (one.rank == Rank::Id
-                                || one.attempt.invocation.started_at.timestamp_millis()
-                                    > sent[*at as usize].at - 5000)
-                    });
-                    own.max_by_key(|one| one.attempt.invocation.started_at)
-                        .is_some_and(|last| {
-                            let invocation = &last.attempt.invocation;
-                            last.cause.is_none()
-                                && (invocation.duration_ms.is_some()
-                                    || invocation.request_id.is_empty())
-                                && now - invocation.ended_at.timestamp_millis() >= settle
-                        })
-                });
+                let consumer = Consumer {
+                    visibility_ms,
+                    reads_other_queues: true,
+                    ..Consumer::default()
+                };
+                let join = move || {
+                    engine.stories(
+                        &account,
+                        &source,
+                        &[span],
+                        Sought {
+                            clues: &clues,
+                            subjects: &subjects,
+                            consumer,
+                        },
+                    )
+                };
+                let is_processed = |story: &Story| {
+                    story.tries.last().is_some_and(|last| {
+                        let invocation = &last.invocation;
+                        !last.is_suspect
+                            && last.named_by < Some(Strength::Detail)
+                            && (invocation.duration_ms.is_some()
+                                || invocation.request_id.is_empty())
+                            && now - invocation.ended_at.timestamp_millis() >= settle
+                    })
+                };
+                let stories = crate::blocking(join).await?.of_subjects;
+                let processed = sent
+                    .iter()
+                    .zip(&stories)
+                    .filter(|(_, story)| is_processed(story));
                 self.set_fates(
                     id,
                     Fate::Processed,
-                    processed
-                        .map(|(at, _)| (sent[at as usize].seq, None))
-                        .collect(),
+                    processed.map(|(sent, _)| (sent.seq, None)).collect(),
                 )
                 .await?;
             }

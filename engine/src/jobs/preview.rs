@@ -10,7 +10,7 @@ use crate::{
     Engine, clock,
     search::Query,
     store::copies,
-    triage::{View, hash},
+    triage::{Chosen, View, hash},
 };
 
 const SAMPLE: u32 = 5;
@@ -141,7 +141,20 @@ impl Engine {
         if request.try_first.is_some() {
             view = view.explained(crate::triage::PATIENT).await;
         }
-        let (view, mut chosen, missing) = view.select(&selection).await?;
+        let Chosen {
+            view,
+            rows: mut chosen,
+            missing,
+            unreadable,
+        } = view.select(&selection).await?;
+        draft
+            .preview
+            .warnings
+            .extend(unreadable.map(|unreadable| unreadable.to_string()));
+        draft
+            .preview
+            .warnings
+            .extend(warnings::about_evidence(&view, &chosen, &selection));
         // A delete that was cut short and done again archived a message twice. It goes once, in its first place, from
         // the copy whose delete was seen to work.
         let mut latest_copy = HashMap::new();
@@ -248,7 +261,7 @@ impl Engine {
                             id: &row.id,
                             copy,
                             origin: row.keeper,
-                            cause,
+                            cause: cause.as_deref(),
                         },
                     )?;
                 }

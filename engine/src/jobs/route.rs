@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     Engine,
     access::Cleared,
-    payload::{decode, json},
+    payload::{Headers, decode, json},
     triage::hash,
 };
 
@@ -99,6 +99,35 @@ impl Router {
             .map_or_else(|| sources.collect(), |chosen| vec![chosen])
     }
 
+    fn neighbour(&self, name: &str) -> String {
+        format!(
+            "{}:{name}",
+            self.queue.arn.rsplit_once(':').unwrap_or_default().0
+        )
+    }
+
+    /// The ARN of the queue that a message's header names, if the header decides where it goes.
+    pub fn named_source(&self, name: &str) -> Option<String> {
+        if self.chosen.is_some() || self.links.configured_source.is_some() {
+            return None;
+        }
+        // A framework may put a prefix before every queue's name, and leave it out of its headers.
+        let own = &self.queue.name;
+        let stem = ["_dlq", "_error"]
+            .iter()
+            .find_map(|end| own.strip_suffix(end));
+        let prefixed = stem.filter(|stem| {
+            stem.strip_suffix(name)
+                .is_some_and(|prefix| prefix.ends_with(['_', '-']))
+        });
+        let name = prefixed.unwrap_or(name);
+        let is_name = name.len() <= 80
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        (is_name && name != own).then(|| self.neighbour(name))
+    }
+
     pub fn way(&self, message: &Message) -> Result<Way, &'static str> {
         let way = |target: &str, how| {
             Ok(Way {
@@ -153,6 +182,23 @@ impl Router {
                 _ => Err(
                     "Its EventBridge target is neither a queue nor a function, so it cannot be replayed.",
                 ),
+            };
+        }
+        if let Some(source) = &links.configured_source {
+            return way(
+                &self.neighbour(source),
+                "the source that the configuration names",
+            );
+        }
+        if let Some(source) = Headers::of(message, &decoded)
+            .source()
+            .and_then(|name| self.named_source(name))
+        {
+            let how = "the queue that their own headers name";
+            return if self.expected_targets().contains(&source) {
+                way(&source, how)
+            } else {
+                named(&source, how)
             };
         }
         match decoded.layers_of(message).first() {

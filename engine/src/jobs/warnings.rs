@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
-use model::{Kind, Links, Message, Preview, Queue, Request, Result, Route, words::messages};
+use model::{
+    Evidence, Kind, Links, Message, Preview, Queue, Request, Result, Route, Selection,
+    words::messages,
+};
 
 use super::{
     filter,
@@ -11,7 +14,9 @@ use super::{
 };
 use crate::{
     access::Cleared,
+    clock,
     payload::{Editor, Masks},
+    search::Query,
     triage::View,
 };
 
@@ -118,15 +123,20 @@ pub(super) async fn survey(
         .iter()
         .filter_map(|at| view.rows()[*at].source.as_deref())
         .filter(|_| request.goes_home());
-    let targets = destinations(
-        cleared,
-        stated
-            .unique()
-            .map(String::from)
-            .chain(router.expected_targets())
-            .collect(),
-    )
-    .await;
+    let named = chosen
+        .iter()
+        .filter_map(|at| view.rows()[*at].named_source.as_deref())
+        .unique()
+        .take(100);
+    let named = named
+        .filter_map(|name| router.named_source(name))
+        .collect_vec();
+    let arns = stated
+        .unique()
+        .map(String::from)
+        .chain(named)
+        .chain(router.expected_targets());
+    let targets = destinations(cleared, arns.collect()).await;
     let (editor, reading, group, snapshot) = (
         Editor::new(&request.edits)?,
         view.clone(),
@@ -262,6 +272,33 @@ pub(super) async fn destinations(
         .into_iter()
         .map(|(queue, arn)| (arn, queue))
         .collect()
+}
+
+/// For messages that are chosen by why they failed.
+pub(super) fn about_evidence(view: &View, chosen: &[usize], selection: &Selection) -> Vec<String> {
+    let by_cause = matches!(selection, Selection::Where(text) if Query::parse(text, clock::now()).is_ok_and(|query| query.needs_causes()));
+    let guessed = chosen
+        .iter()
+        .filter(|at| view.explanation.findings[**at].evidence == Evidence::Likely)
+        .count();
+    let unread = view
+        .present()
+        .filter(|at| !view.explanation.cause_of(*at).logs_read)
+        .count();
+    let mut warnings = Vec::new();
+    if guessed > 0 {
+        warnings.push(format!(
+            "The cause of {} is a guess. Add -evidence:likely to the search to leave them out.",
+            messages(guessed)
+        ));
+    }
+    if by_cause && unread > 0 {
+        warnings.push(format!(
+            "The logs for {} were not read, so their causes are unknown.",
+            messages(unread)
+        ));
+    }
+    warnings
 }
 
 /// Blocks.

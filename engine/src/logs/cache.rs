@@ -1,126 +1,138 @@
-//! Reads spans of a log group into the cache once, and replays them from there.
+//! The spans of log groups that the cache holds, and their events.
 
+use evidence::{
+    Span,
+    records::{Assembler, Stretch},
+};
 use model::{Invocation, Result};
-use rusqlite::params;
+use rusqlite::{TransactionBehavior, params};
 
-use super::{Source, assemble::Assembler};
-use crate::{Engine, account::Account, clock};
+use super::Source;
+use crate::{Engine, account::Account, aws::Event, store::Db};
 
-/// Events can reach CloudWatch this long after they happen, so the newest part of a span is read again.
-const SETTLING: i64 = 60_000;
-/// Spans are read newest first, in slices that start this long and grow, so a bound cuts off the oldest part.
-const FIRST_SLICE: i64 = 5 * 60_000;
-
-pub(crate) type Span = (i64, i64);
-
-/// Joins spans that overlap or lie within `slack` of each other.
-pub(crate) fn merge(mut spans: Vec<Span>, slack: i64) -> Vec<Span> {
-    spans.sort_unstable();
-    let mut merged: Vec<Span> = Vec::new();
-    for (from, to) in spans.into_iter().filter(|(from, to)| from < to) {
-        match merged.last_mut().filter(|last| from <= last.1 + slack) {
-            Some(last) => last.1 = last.1.max(to),
-            None => merged.push((from, to)),
-        }
-    }
-    merged
+/// One log group in the cache.
+#[derive(Clone)]
+pub(super) struct CachedGroup {
+    db: Db,
+    pub key: String,
 }
 
-fn subtract(wanted: &[Span], have: &[Span]) -> Vec<Span> {
-    let mut missing = Vec::new();
-    for &(mut from, to) in wanted {
-        for &(start, end) in have.iter().filter(|(start, _)| *start < to) {
-            missing.extend((from < start).then_some((from, start)));
-            from = from.max(end);
+pub(super) struct CachedSpan {
+    pub span: Span,
+    pub read_at: i64,
+}
+
+/// The id of a span that is being read.
+#[derive(Clone, Copy)]
+pub(super) struct SpanId(i64);
+
+impl CachedGroup {
+    pub fn new(engine: &Engine, account: &Account, group: &str) -> Self {
+        let label = &account.snapshot().account;
+        let id = label.id.as_deref().unwrap_or_default();
+        let region = label.region.as_deref().unwrap_or_default();
+        Self {
+            db: engine.store.cache.clone(),
+            key: account.key_of(&format!("{} {id} {region} {group}", label.name)),
         }
-        missing.extend((from < to).then_some((from, to)));
     }
-    missing
+
+    pub async fn spans(&self) -> Result<Vec<CachedSpan>> {
+        let key = self.key.clone();
+        let select = "SELECT from_at, to_at, read_at FROM log_spans WHERE group_key = ?";
+        let read = |row: &rusqlite::Row| {
+            Ok(CachedSpan {
+                span: Span::new(row.get(0)?, row.get(1)?),
+                read_at: row.get(2)?,
+            })
+        };
+        self.db
+            .run(move |db| db.prepare_cached(select)?.query_map([key], read)?.collect())
+            .await
+    }
+
+    /// The span is empty until it is finished, so that an interrupted read is never taken for a quiet log.
+    pub async fn begin(&self, from: i64, now: i64) -> Result<SpanId> {
+        let key = self.key.clone();
+        let insert =
+            "INSERT INTO log_spans (group_key, from_at, to_at, read_at) VALUES (?1, ?2, ?2, ?3)";
+        self.db
+            .run(move |db| {
+                db.prepare_cached(insert)?
+                    .insert(params![key, from, now])
+                    .map(SpanId)
+            })
+            .await
+    }
+
+    pub async fn add(&self, id: SpanId, events: Vec<Event>) -> Result<()> {
+        let insert = "INSERT INTO log_events (span, at, stream, message) VALUES (?, ?, ?, ?)";
+        let add = move |db: &rusqlite::Connection| {
+            let mut insert = db.prepare_cached(insert)?;
+            for event in events {
+                insert.execute(params![id.0, event.at, event.stream, event.message])?;
+            }
+            Ok(())
+        };
+        self.db.write(add).await
+    }
+
+    /// This read replaces whatever earlier ones had of its span.
+    pub async fn finish(&self, id: SpanId, read: CachedSpan) -> Result<()> {
+        let key = self.key.clone();
+        let replace = "DELETE FROM log_events WHERE at >= ?3 AND at < ?4 AND span IN (
+            SELECT id FROM log_spans WHERE group_key = ?1 AND id != ?2 AND from_at < ?4 AND to_at > ?3)";
+        let finish = move |db: &rusqlite::Connection| {
+            db.execute(replace, params![key, id.0, read.span.from, read.span.to])?;
+            db.execute(
+                "UPDATE log_spans SET to_at = ?, read_at = ? WHERE id = ?",
+                [read.span.to, read.read_at, id.0],
+            )
+        };
+        self.db.write(finish).await.map(drop)
+    }
+
+    /// Blocks. Gives `each` the time, stream and text of every event in these spans, oldest first.
+    fn events(&self, spans: &[Span], mut each: impl FnMut(i64, &str, &str)) -> Result<()> {
+        let overlapping = "SELECT id, from_at, to_at FROM log_spans WHERE group_key = ? AND from_at < ? AND to_at > max(from_at, ?) ORDER BY id DESC";
+        let events = "SELECT at, stream, message FROM log_events WHERE span = ? AND at >= ? AND at < ? ORDER BY at, id";
+        self.db.with(|db| {
+            let db = db.transaction_with_behavior(TransactionBehavior::Deferred)?;
+            let mut overlapping = db.prepare_cached(overlapping)?;
+            let mut events = db.prepare_cached(events)?;
+            for wanted in spans {
+                // Each moment is taken from the latest read that has it.
+                let mut open = vec![*wanted];
+                let mut parts = Vec::new();
+                let mut cached = overlapping.query(params![self.key, wanted.to, wanted.from])?;
+                while let Some(row) = cached.next()? {
+                    let rest = Span::subtract(&open, &[Span::new(row.get(1)?, row.get(2)?)]);
+                    let id: i64 = row.get(0)?;
+                    parts.extend(
+                        Span::subtract(&open, &rest)
+                            .into_iter()
+                            .map(|part| (part, id)),
+                    );
+                    open = rest;
+                }
+                parts.sort_unstable();
+                for (part, id) in parts {
+                    let mut rows = events.query([id, part.from, part.to])?;
+                    while let Some(row) = rows.next()? {
+                        each(
+                            row.get(0)?,
+                            row.get_ref(1)?.as_str()?,
+                            row.get_ref(2)?.as_str()?,
+                        );
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
 }
 
 impl Engine {
-    /// Makes sure that the cache has these merged spans, in at most `calls` calls. When that is too few, returns
-    /// the time before which it may not.
-    pub(crate) async fn fetch_logs(
-        &self,
-        account: &Account,
-        group: &str,
-        spans: &[Span],
-        mut calls: usize,
-    ) -> Result<Option<i64>> {
-        let (aws, cache) = (account.aws().await?, &self.store.cache);
-        let key = self.group_key(account, group);
-        let Some(_alone) = self
-            .wait_for_lock(&key, async {}, std::future::pending())
-            .await?
-        else {
-            return Ok(Some(clock::millis()));
-        };
-        let (group_key, now) = (key.clone(), clock::millis());
-        let wanted_until = spans.last().map_or(0, |span| span.1);
-        let have = cache.run(move |db| {
-            let mut select = db.prepare("SELECT from_at, CASE WHEN read_at > ?2 - 500 THEN to_at ELSE min(to_at, read_at - ?3) END FROM log_spans WHERE group_key = ?1")?;
-            select.query_map(params![group_key, now, SETTLING], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
-        });
-        let mut length = FIRST_SLICE;
-        for (start, mut to) in subtract(spans, &merge(have.await?, 0)).into_iter().rev() {
-            to = to.min(now).min(wanted_until);
-            while start < to {
-                let from = start.max(to - length);
-                let insert = "INSERT INTO log_spans (group_key, from_at, to_at, read_at) VALUES (?, ?, ?, ?)";
-                let (group_key, read_at) = (key.clone(), clock::millis());
-                // Empty until it is whole, so that an interrupted read is never taken for a quiet log.
-                let span = cache
-                    .run(move |db| {
-                        db.prepare(insert)?
-                            .insert(params![group_key, from, from, read_at])
-                    })
-                    .await?;
-                let (mut token, calls_before) = (None, calls);
-                let whole = loop {
-                    let (events, next) = aws.log_page(group, (from, to), token).await?;
-                    cache
-                        .write(move |db| {
-                            let mut insert = db.prepare_cached(
-                                "INSERT INTO log_events (span, at, stream, message) VALUES (?, ?, ?, ?)",
-                            )?;
-                            events.iter().try_for_each(|event| {
-                                insert.execute(params![span, event.at, event.stream, event.message]).map(drop)
-                            })
-                        })
-                        .await?;
-                    (token, calls) = (next, calls.saturating_sub(1));
-                    if token.is_none() || calls == 0 {
-                        break token.is_none();
-                    }
-                };
-                let group_key = key.clone();
-                cache.write(move |db| {
-                    // This read replaces whatever earlier ones had of its span.
-                    let others = "SELECT id FROM log_spans WHERE group_key = ?1 AND id != ?2 AND from_at < ?4 AND to_at > ?3";
-                    db.execute(&format!("DELETE FROM log_events WHERE span IN ({others}) AND at >= ?3 AND at < ?4"), params![group_key, span, from, to])?;
-                    // A span that was cut short keeps its events, and is marked as unsettled so that it is read again.
-                    db.execute("UPDATE log_spans SET to_at = ?, read_at = ? WHERE id = ?", [to, if whole { read_at } else { from }, span]).map(drop)
-                }).await?;
-                if !whole || (calls == 0 && from > spans[0].0) {
-                    return Ok(Some(if whole { from } else { to }));
-                }
-                (to, length) = (from, length * if calls_before - calls > 3 { 1 } else { 4 });
-            }
-        }
-        Ok(None)
-    }
-
-    fn group_key(&self, account: &Account, group: &str) -> String {
-        let label = &account.snapshot().account;
-        account.key_of(&format!(
-            "{} {} {} {group}",
-            label.name,
-            label.id.as_deref().unwrap_or_default(),
-            label.region.as_deref().unwrap_or_default()
-        ))
-    }
-
     /// Blocks. Gives the cached invocations of these spans to `each`, optionally from one stream only.
     pub(crate) fn replay_logs(
         &self,
@@ -128,29 +140,13 @@ impl Engine {
         source: &Source,
         spans: &[Span],
         stream: Option<&str>,
-        each: impl FnMut(Invocation),
+        each: impl FnMut(Stretch),
     ) -> Result<()> {
-        let (key, mut assembler) = (
-            self.group_key(account, &source.group),
-            Assembler::new(source.function.is_none(), each),
-        );
-        self.store.cache.with(|db| {
-            let db = db.transaction_with_behavior(rusqlite::TransactionBehavior::Deferred)?;
-            // A later read replaces the tail of an earlier one, so ordering by start orders the events too.
-            let mut cached = db.prepare_cached("SELECT id FROM log_spans WHERE group_key = ? AND from_at < ? AND to_at > max(from_at, ?) ORDER BY from_at, id")?;
-            let mut events = db.prepare_cached("SELECT at, stream, message FROM log_events WHERE span = ? AND at >= ? AND at < ? ORDER BY at, id")?;
-            for &(from, to) in spans {
-                for span in cached.query_map(params![key, to, from], |row| row.get::<_, i64>(0))? {
-                    let mut rows = events.query([span?, from, to])?;
-                    while let Some(row) = rows.next()? {
-                        let name = row.get_ref(1)?.as_str()?;
-                        if stream.map_or_else(|| source.owns(name), |wanted| wanted == name) {
-                            assembler.push(row.get(0)?, name, row.get_ref(2)?.as_str()?);
-                        }
-                    }
-                }
+        let mut assembler = Assembler::new(source.function.is_none(), each);
+        CachedGroup::new(self, account, &source.group).events(spans, |at, name, text| {
+            if stream.map_or_else(|| source.owns(name), |wanted| wanted == name) {
+                assembler.push(at, name, text);
             }
-            Ok(())
         })?;
         assembler.finish();
         Ok(())
@@ -165,32 +161,8 @@ impl Engine {
             secrets,
             invocation.lines.iter_mut().map(|line| &mut line.text),
         );
-        let faults = invocation
-            .lines
-            .iter_mut()
-            .flat_map(|line| &mut line.unhandled);
-        for error in faults
-            .flat_map(|fault| &mut fault.message)
-            .chain(&mut invocation.error_message)
-        {
+        if let Some(error) = &mut invocation.error_message {
             *error = self.masks.quoting(secrets, error).into();
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_gaps_are_read() {
-        assert_eq!(
-            merge(vec![(5, 9), (0, 3), (20, 21), (8, 8)], 2),
-            [(0, 9), (20, 21)]
-        );
-        assert_eq!(
-            subtract(&[(0, 10), (20, 30)], &[(2, 4), (8, 25)]),
-            [(0, 2), (4, 8), (25, 30)]
-        );
     }
 }

@@ -1,24 +1,31 @@
 //! Consumers' logs: reading them once, and making invocations of them.
 
-mod assemble;
 mod cache;
-mod line;
+mod fetch;
+mod insights;
+mod plan;
 mod report;
 mod statistics;
-mod trace;
+mod stories;
 
-use std::sync::Arc;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
-pub(crate) use cache::{Span, merge};
-pub(crate) use line::{logged_fault, pattern};
-use model::{Address, Fault, Function, Insights, LogQuery, LogReport, Result, Snapshot, Trigger};
+pub(crate) use fetch::{Reread, SETTLING_MS, Wanted, insights_cost};
+use model::{Address, Function, Insights, LogQuery, LogReport, Result, Snapshot, Trigger};
+use parking_lot::Mutex;
+pub(crate) use stories::Sought;
 
 use crate::memo::Memo;
 
 #[derive(Default)]
 pub(crate) struct Memory {
     reports: Memo<(Address, LogQuery), Result<Arc<LogReport>>>,
-    insights: parking_lot::Mutex<std::collections::HashMap<Address, Insights>>,
+    insights: Mutex<HashMap<Address, Insights>>,
+    /// The keys of groups that only Insights can read.
+    infrequent_groups: Mutex<HashSet<String>>,
 }
 
 impl Memory {
@@ -70,6 +77,22 @@ impl Source {
             .collect()
     }
 
+    /// The names of the queues that a function or a worker reads.
+    pub fn queues_of<'a>(snapshot: &'a Snapshot, consumer: &str) -> HashSet<&'a str> {
+        let triggers = snapshot
+            .triggers
+            .iter()
+            .filter(|trigger| trigger.function() == model::function_name(consumer));
+        let polled = snapshot
+            .links
+            .iter()
+            .filter(|(_, links)| links.worker_logs.iter().any(|group| group == consumer));
+        let triggered = triggers.map(|trigger| model::short_name(&trigger.queue_arn));
+        triggered
+            .chain(polled.map(|(queue, _)| queue.as_str()))
+            .collect()
+    }
+
     pub fn name(&self) -> &str {
         self.function
             .as_ref()
@@ -87,15 +110,4 @@ impl Source {
             owner.is_none_or(|owner| owner.is_empty() || owner == function.name)
         })
     }
-}
-
-/// `Type: message`, or whichever of the two there is.
-pub(crate) fn describe(fault: &Fault) -> String {
-    [&fault.kind, &fault.message]
-        .into_iter()
-        .flatten()
-        .filter(|part| !part.is_empty())
-        .cloned()
-        .collect::<Vec<_>>()
-        .join(": ")
 }

@@ -2,18 +2,19 @@
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
-    sync::{Arc, LazyLock},
+    sync::Arc,
     time::Duration,
 };
 
+use evidence::{Span, errors, pattern};
 use itertools::Itertools;
 use model::{
     Actor, Address, ErrorKind, Insights, Invocation, LogQuery, LogReport, Outcome, Repeat, Result,
     Role, Snapshot, Statistics,
 };
-use regex::{Regex, RegexBuilder};
+use regex::RegexBuilder;
 
-use super::{Source, pattern, statistics::Tally};
+use super::{Reread, Source, Wanted, insights_cost, statistics::Tally};
 use crate::{Engine, account::Account, clock};
 
 /// About 100 MB of events.
@@ -65,7 +66,7 @@ fn count_tries(tries: &mut HashMap<String, Repeat>, invocation: &Invocation) {
             repeat.group = GROUP_ID
                 .captures(&invocation.lines[*at].text)
                 .map(|found| found[1].into());
-            let logged = own_error.and_then(|line| super::logged_fault(&line.text).kind);
+            let logged = own_error.and_then(|line| errors::kind_in(&line.text));
             repeat.error = invocation
                 .error_type
                 .clone()
@@ -85,17 +86,10 @@ impl Engine {
         snapshot: &Snapshot,
         name: &str,
     ) -> Result<()> {
-        let triggered = snapshot
-            .triggers
-            .iter()
-            .filter(|trigger| trigger.function() == model::function_name(name))
-            .map(|trigger| model::short_name(&trigger.queue_arn));
-        let polled = snapshot
-            .links
-            .iter()
-            .filter(|(_, links)| links.worker_logs.iter().any(|group| group == name))
-            .map(|(queue, _)| queue.as_str());
-        let queues = triggered.chain(polled).collect_vec();
+        let queues = Source::queues_of(snapshot, name)
+            .into_iter()
+            .sorted()
+            .collect_vec();
         (if queues.is_empty() { vec!["*"] } else { queues })
             .iter()
             .try_for_each(|queue| self.authorize(actor, role, &snapshot.account.name, queue))
@@ -201,8 +195,14 @@ impl Engine {
             .until
             .map_or(clock::millis(), |until| until.timestamp_millis());
         let from = to - query.since * 1000;
-        let cut =
-            self.fetch_logs(&account, &source.group, &[(from, to)], MOST_CALLS).await.map_err(|error| {
+        let spans = [Span::new(from, to)];
+        let wanted = Wanted {
+            group: &source.group,
+            spans: &spans,
+            most_calls: MOST_CALLS,
+            reread: Reread::Polling,
+        };
+        let fetched = self.fetch_logs(&account, wanted).await.map_err(|error| {
                 match error.kind {
                     ErrorKind::NotFound => model::Error {
                         remedy: format!(
@@ -223,7 +223,8 @@ impl Engine {
             let mut report = LogReport {
                 from: model::time(from),
                 to: model::time(to),
-                cut_short_at: cut.map(model::time),
+                cut_short_at: fetched.unread_before.map(model::time),
+                billed: fetched.insights_bytes.map(|bytes| format!("This log group is Infrequent Access, so Logs Insights read it. It scanned {}, which costs {}. It is read again after a quarter of an hour.", model::words::bytes(bytes), insights_cost(bytes))),
                 ..LogReport::default()
             };
             let (mut all, mut versions, mut buckets) = (
@@ -236,7 +237,8 @@ impl Engine {
                 HashMap::new(),
                 ((to - from) / BUCKETS).max(1),
             );
-            self.replay_logs(&account, &source, &[(from, to)], None, |mut invocation| {
+            self.replay_logs(&account, &source, &spans, None, |stretch| {
+ let mut invocation = stretch.into_invocation();
                 self.mask_invocation(&mut invocation, &[]);
                 all.add(&invocation);
                 versions
@@ -322,16 +324,20 @@ impl Engine {
                 crate::payload::json::quote(&format!("/{}[", source.name()))
             )
         };
-        let span = (
+        let span = Span::new(
             now.timestamp_millis() - since * 1000,
             now.timestamp_millis(),
         );
-        let (row, bytes_scanned) = account
-            .aws()
-            .await?
-            .insights(&source.group, span, &(own_streams + INSIGHTS_QUERY))
+        let answer = self
+            .ask_insights(
+                &account.aws().await?,
+                &source.group,
+                span,
+                own_streams + INSIGHTS_QUERY,
+            )
             .await?;
-        let get = |name: &str| row.get(name).copied();
+        let bytes_scanned = answer.bytes_scanned;
+        let get = |name: &str| answer.rows.first()?.get(name)?.parse::<f64>().ok();
         let statistics = Statistics {
             invocations: get("invocations").unwrap_or(0.0) as u64,
             cold: get("cold").unwrap_or(0.0) as u64,

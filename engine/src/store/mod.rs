@@ -48,12 +48,16 @@ impl Store {
                 &[
                     include_str!("migrations/durable-1.sql"),
                     include_str!("migrations/durable-2.sql"),
+                    include_str!("migrations/durable-3.sql"),
                 ],
             ),
             cache: Db::new(
                 dir.join("cache.db"),
                 "NORMAL",
-                &[include_str!("migrations/cache-1.sql")],
+                &[
+                    include_str!("migrations/cache-1.sql"),
+                    include_str!("migrations/cache-2.sql"),
+                ],
             ),
         };
         store.durable.with(|_| Ok(()))?;

@@ -36,7 +36,7 @@ fn expire_durable(db: &Connection, now: i64, keep_archive: i64) -> rusqlite::Res
     db.execute(&format!("UPDATE jobs SET revision = revision + 1 WHERE id IN (SELECT job FROM items WHERE job IN ({old}) AND {expired})"), [now - keep_archive])?;
     dropped += db.execute(
         &format!(
-            "UPDATE items SET copy = NULL, place = NULL, detail = NULL, cause = NULL WHERE job IN ({old}) AND {expired}"
+            "UPDATE items SET copy = NULL, place = NULL, detail = NULL, cause = NULL, evidence = NULL WHERE job IN ({old}) AND {expired}"
         ),
         [now - keep_archive],
     )?;
@@ -74,6 +74,7 @@ fn expire_cache(db: &Connection, now: i64, limit: i64) -> rusqlite::Result<()> {
         .collect::<Result<_, _>>()?;
     scans.into_iter().try_for_each(|scan| drop_scan(db, scan))?;
     let drop_logs = |before: i64| {
+        db.execute("DELETE FROM findings WHERE made_at < ?", [before])?;
         db.execute(
             "DELETE FROM log_events WHERE span IN (SELECT id FROM log_spans WHERE read_at < ?)",
             [before],
@@ -81,6 +82,12 @@ fn expire_cache(db: &Connection, now: i64, limit: i64) -> rusqlite::Result<()> {
         db.execute("DELETE FROM log_spans WHERE read_at < ?", [before])
     };
     drop_logs(now - 24 * HOUR)?;
+    // A payload lasts as long as any scan that may have found it here.
+    let oldest_scan = "SELECT coalesce(min(started_at), ?1) FROM scans";
+    db.execute(
+        &format!("DELETE FROM payloads WHERE read_at < min(?1, ({oldest_scan})) - ?2"),
+        [now, 24 * HOUR],
+    )?;
     // After six hours, samples are thinned to the first of each quarter of an hour.
     let minute = now / 60_000;
     let thin = "DELETE FROM samples AS s WHERE minute < ?1 OR (minute < ?2 AND EXISTS (
@@ -100,7 +107,7 @@ fn expire_cache(db: &Connection, now: i64, limit: i64) -> rusqlite::Result<()> {
             |row| row.get(0),
         );
         let Some(scan) = oldest.optional()? else {
-            break;
+            return db.execute("DELETE FROM payloads", []).map(drop);
         };
         drop_scan(db, scan)?;
     }

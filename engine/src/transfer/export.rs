@@ -1,10 +1,10 @@
 //! Streams a selection out, in the order in which it would be sent.
 
-use model::{Actor, Address, Coverage, Message, Place, Result, Selection};
+use model::{Actor, Address, Coverage, Message, Place, Result, Selection, Unreadable};
 use tokio::sync::mpsc;
 
 use super::csv_file;
-use crate::Engine;
+use crate::{Engine, triage::Chosen};
 
 #[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::Display)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -33,8 +33,26 @@ impl Format {
     }
 }
 
+pub struct Matches {
+    /// Of the scan that they come from.
+    pub coverage: Option<Coverage>,
+    pub unreadable: Option<Unreadable>,
+    /// Masked, a few at a time.
+    pub batches: mpsc::Receiver<Result<Vec<Message>>>,
+}
+
+impl Matches {
+    /// Whether every message was searched.
+    pub fn is_complete(&self) -> bool {
+        self.unreadable.is_none()
+            && self
+                .coverage
+                .as_ref()
+                .is_none_or(|coverage| coverage.complete)
+    }
+}
+
 impl Engine {
-    /// Every match, masked, a few at a time, with the coverage of the scan that they come from.
     pub async fn messages(
         &self,
         actor: &Actor,
@@ -42,8 +60,13 @@ impl Engine {
         place: Place,
         selection: &Selection,
         page: std::ops::Range<usize>,
-    ) -> Result<(Option<Coverage>, mpsc::Receiver<Result<Vec<Message>>>)> {
-        let (view, chosen, _) = self
+    ) -> Result<Matches> {
+        let Chosen {
+            view,
+            rows: chosen,
+            unreadable,
+            ..
+        } = self
             .scanned_view(actor, queue, place)
             .await?
             .select(selection)
@@ -75,7 +98,11 @@ impl Engine {
                 }
             }
         });
-        Ok((coverage, receiver))
+        Ok(Matches {
+            coverage,
+            unreadable,
+            batches: receiver,
+        })
     }
 
     /// As [`Self::messages`], and on the audit trail, since the payloads leave Nixie.
@@ -85,7 +112,7 @@ impl Engine {
         queue: &Address,
         place: Place,
         selection: &Selection,
-    ) -> Result<(Option<Coverage>, mpsc::Receiver<Result<Vec<Message>>>)> {
+    ) -> Result<Matches> {
         let (export, cleared) = (
             self.messages(actor, queue, place, selection, 0..usize::MAX)
                 .await?,

@@ -1,14 +1,13 @@
 //! JSON Lines, JSON arrays, `aws sqs receive-message` output and Lambda's SQS events, read as a stream.
 
-use std::{cell::Cell, collections::BTreeMap, fmt, io::Read, sync::LazyLock};
+use std::{cell::Cell, collections::BTreeMap, fmt, io::Read};
 
 use model::{Attribute, Error, Message, Result};
-use regex::Regex;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{bad_record, canonical};
-use crate::{logs::pattern, payload::json};
+use evidence::{pattern, payload::json};
 
 /// The keys of a record, in any of the formats.
 const KEYS: &str = "id body attributes messageattributes messagesystemattributes group traceheader sentat firstreceivedat receives source \

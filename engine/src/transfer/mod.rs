@@ -10,7 +10,7 @@ use std::{
     path::Path,
 };
 
-pub use export::Format;
+pub use export::{Format, Matches};
 pub use import::check_file_size;
 use model::{Error, ErrorKind};
 

@@ -1,19 +1,19 @@
-//! Searching a reading, and summing up what matches.
+//! Sums up the messages of a reading that match a search.
 
-use std::{collections::HashMap, fmt::Write, sync::Arc, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
+use evidence::{
+    payload::{json, summary},
+    search::{self, Content, Field, quoted},
+};
 use itertools::Itertools;
 use model::{
     Actor, Address, Cause, ErrorKind, Evidence, Histogram, Line, ListQuery, Listing, Place, Result,
-    Role, Selection, Share, words,
+    Role, Share, words,
 };
 
-use super::{View, notes::Remembered};
-use crate::{
-    Engine, clock,
-    payload::{json, summary},
-    search::{Field, Query, Suspect, quoted},
-};
+use super::{View, explanation::Group, notes::Memories};
+use crate::Engine;
 
 const BUCKETS: usize = 40;
 const TREND_BUCKETS: usize = 10;
@@ -22,102 +22,6 @@ const MOST_COLUMNS: usize = 8;
 pub const PATIENT: Duration = Duration::from_secs(3600);
 
 impl View {
-    /// Blocks. Positions of the matching messages, oldest first.
-    pub fn search(&self, text: &str) -> Result<Vec<usize>> {
-        let query = Query::parse(text, clock::now())?;
-        let everything = (0..self.rows().len()).collect_vec();
-        for (written, suspect) in query.suspects().filter(|_| !everything.is_empty()) {
-            let exists = match suspect {
-                Suspect::Fact(has) => everything.iter().any(|at| has(&self.facts(*at))),
-                Suspect::Field(field) => {
-                    let has = |rows: &[usize]| {
-                        self.visit_content(rows, |_, content| content.values(field).pop().map(drop))
-                            .map(|found| !found.is_empty())
-                    };
-                    has(&everything[..everything.len().min(100)])? || has(&everything)?
-                }
-            };
-            if !exists {
-                return Err(ErrorKind::Invalid.error(
-                    format!("No message here has what “{written}” leaves out, so it would match them all."),
-                    "Check its spelling, or drop it.",
-                ));
-            }
-        }
-        let known = self
-            .reading
-            .searches
-            .lock()
-            .iter()
-            .find(|(searched, _)| searched == text)
-            .map(|(_, hits)| hits.clone());
-        let hits = match known {
-            None if query.reads_content() => {
-                let mut hits = vec![false; everything.len()];
-                self.visit_content(&everything, |at, content| {
-                    query
-                        .accepts_content(&self.rows()[at].id, content)
-                        .then_some(at)
-                })?
-                .into_iter()
-                .for_each(|at| hits[at] = true);
-                let (hits, mut searches) = (Arc::new(hits), self.reading.searches.lock());
-                searches.truncate(15);
-                searches.push_front((text.into(), hits.clone()));
-                Some(hits)
-            }
-            known => known,
-        };
-        Ok(self
-            .present()
-            .filter(|at| {
-                hits.as_ref().is_none_or(|hits| hits[*at])
-                    && (query.is_empty() || query.accepts_facts(&self.facts(*at)))
-            })
-            .collect())
-    }
-
-    /// The chosen messages' positions, in the order in which to send them, and the ids asked for that are not here.
-    pub async fn select(self, selection: &Selection) -> Result<(Self, Vec<usize>, Vec<String>)> {
-        let view = match selection {
-            Selection::Where(text) if Query::parse(text, clock::now())?.needs_causes() => {
-                self.explained(PATIENT).await
-            }
-            _ => self,
-        };
-        let selection = selection.clone();
-        crate::blocking(move || {
-            let (mut chosen, missing) = match selection {
-                Selection::All => (view.present().collect_vec(), Vec::new()),
-                Selection::Where(text) => (view.search(&text)?, Vec::new()),
-                Selection::Ids(ids) => {
-                    let mut wanted: HashMap<String, usize> = ids
-                        .iter()
-                        .enumerate()
-                        .map(|(at, id)| (id.to_lowercase(), at))
-                        .collect();
-                    let chosen = view
-                        .present()
-                        .filter(|at| wanted.remove(&view.rows()[*at].id.to_lowercase()).is_some())
-                        .collect_vec();
-                    (
-                        chosen,
-                        wanted
-                            .into_values()
-                            .sorted()
-                            .map(|at| ids[at].clone())
-                            .collect(),
-                    )
-                }
-            };
-            if view.cleared.queue.is_fifo() {
-                chosen = view.in_group_order(chosen)?;
-            }
-            Ok((view, chosen, missing))
-        })
-        .await
-    }
-
     fn histogram(
         &self,
         matching: &[usize],
@@ -140,59 +44,79 @@ impl View {
         (sent(oldest_first.first()), sent(oldest_first.last()))
     }
 
-    /// Largest first.
-    pub(super) fn causes(
-        &self,
-        matching: &[usize],
-        remembered: &HashMap<String, Remembered>,
-    ) -> Vec<Cause> {
-        let (findings, mut members) = (
-            &self.explanation.findings,
-            vec![Vec::new(); self.explanation.causes.len()],
-        );
+    /// An invocation's lines may hold other queues' payloads, so they show only to a reader of all of those.
+    pub(super) fn may_read_logs(&self, actor: &Actor, consumer: &str) -> bool {
+        self.engine
+            .authorize_consumer(
+                actor,
+                Role::Reader,
+                &self.cleared.account.snapshot(),
+                consumer,
+            )
+            .is_ok()
+    }
+
+    /// Blocks. Largest first.
+    fn causes(&self, actor: &Actor, matching: &[usize], remembered: &Memories) -> Vec<Cause> {
+        let findings = &self.explanation.findings;
+        let mut members = vec![Vec::new(); self.explanation.causes.len()];
         matching
             .iter()
             .for_each(|at| members[findings[*at].cause as usize].push(*at));
-        let summarise = |(key, members): (&Arc<super::cause::CauseKey>, Vec<usize>)| {
+        let summarise = |(group, members): (&Group, Vec<usize>)| {
             let example = *members
                 .iter()
                 .min_by_key(|at| (findings[**at].evidence, findings[**at].bystander))?;
-            let mut by_evidence = [0; 4];
-            members
-                .iter()
-                .for_each(|at| by_evidence[findings[*at].evidence as usize] += 1);
+            let with = |evidence: Evidence| {
+                members
+                    .iter()
+                    .filter(|at| findings[**at].evidence == evidence)
+                    .count()
+            };
             let kinds = [
                 Evidence::None,
                 Evidence::Likely,
                 Evidence::Logged,
                 Evidence::Stated,
             ];
-            let ((first, last), known) = (self.span(&members), remembered.get(&key.id));
+            let evidence = kinds.into_iter().max_by_key(|kind| with(*kind))?;
+            let unexplained = if evidence == Evidence::None {
+                &members[..]
+            } else {
+                &[]
+            };
+            let meanwhile = self
+                .explanation
+                .meanwhile(unexplained, |consumer| self.may_read_logs(actor, consumer));
+            let (first, last) = self.span(&members);
             Some(Cause {
-                id: key.id.clone(),
-                title: key.title.clone(),
-                error_type: key.error_type.clone(),
+                id: group.id.to_string(),
+                title: group.title(!meanwhile.is_empty()),
+                error_type: group.error_type.clone(),
                 count: members.len() as u64,
-                evidence: kinds
-                    .into_iter()
-                    .max_by_key(|kind| by_evidence[*kind as usize])?,
-                guessed: by_evidence[Evidence::Likely as usize],
+                evidence,
+                guessed: with(Evidence::Likely) as u64,
                 bystanders: members.iter().filter(|at| findings[**at].bystander).count() as u64,
                 first_seen: model::time(first),
                 last_seen: model::time(last),
                 trend: self
                     .histogram(&members, TREND_BUCKETS, self.span(matching))
                     .counts,
-                new: known.is_some_and(|known| known.new),
+                new: evidence != Evidence::None
+                    && remembered.get(&group.id).is_some_and(|known| known.new),
                 example: self.rows()[example].id.to_string(),
-                note: known.and_then(|known| known.note.clone()),
+                note: self.note(&members, remembered),
+                logs_read: group.logs_read,
+                meanwhile,
             })
         };
-        self.explanation
+        let causes = self
+            .explanation
             .causes
             .iter()
             .zip(members)
-            .filter_map(summarise)
+            .filter_map(summarise);
+        causes
             .sorted_by_key(|cause| std::cmp::Reverse(cause.count))
             .collect()
     }
@@ -200,15 +124,14 @@ impl View {
     /// Blocks. The commonest values of `by`.
     fn breakdown(&self, matching: &[usize], by: &str) -> Result<Vec<Share>> {
         let counts = match by {
-            "source" | "group" | "shape" => {
+            "source" | "group" | "shape" | "task" => {
                 let value = |at: &usize| {
                     let facts = self.facts(*at);
-                    if by == "shape" {
-                        facts.shape
-                    } else if by == "group" {
-                        facts.group.unwrap_or_default()
-                    } else {
-                        model::short_name(facts.source.unwrap_or_default())
+                    match by {
+                        "shape" => facts.shape,
+                        "group" => facts.group.unwrap_or_default(),
+                        "task" => facts.task.unwrap_or_default(),
+                        _ => model::short_name(facts.source.unwrap_or_default()),
                     }
                 };
                 matching
@@ -272,7 +195,7 @@ impl View {
     }
 
     /// Blocks.
-    fn list(&self, query: &ListQuery, remembered: &HashMap<String, Remembered>) -> Result<Listing> {
+    fn list(&self, actor: &Actor, query: &ListQuery, remembered: &Memories) -> Result<Listing> {
         let fields: Vec<Field> = query
             .columns
             .iter()
@@ -280,14 +203,9 @@ impl View {
             .map(|column| Field::parse(column))
             .try_collect()?;
         let mut matching = self.search(&query.search)?;
-        let causes = self.causes(&matching, remembered);
+        let causes = self.causes(actor, &matching, remembered);
         if let Some(id) = &query.cause {
-            let wanted = self
-                .explanation
-                .causes
-                .iter()
-                .position(|cause| cause.id == *id);
-            matching.retain(|at| Some(self.explanation.findings[*at].cause as usize) == wanted);
+            matching = self.search(&search::narrowed(&query.search, &Engine::cause_term(id)))?;
         }
         let page: Vec<usize> = match query.newest_first {
             true => matching
@@ -304,7 +222,7 @@ impl View {
                 .copied()
                 .collect(),
         };
-        let line = |at: usize, content: &crate::search::Content| {
+        let line = |at: usize, content: &Content| {
             let (facts, finding) = (self.facts(at), self.explanation.findings[at]);
             let line = Line {
                 id: facts.id.into(),
@@ -315,11 +233,7 @@ impl View {
                     .iter()
                     .map(|field| words::clip(&content.values(field).join(", "), 60))
                     .collect(),
-                error_type: (finding.evidence != Evidence::None).then(|| {
-                    self.explanation.causes[finding.cause as usize]
-                        .error_type
-                        .clone()
-                }),
+                guessed: finding.evidence == Evidence::Likely,
                 duplicate: facts.duplicate,
                 bystander: facts.bystander,
                 came_back: facts.came_back,
@@ -351,7 +265,14 @@ impl View {
                 .next()
                 .map(|at| model::time(self.rows()[at].sent_at)),
             explaining: self.explanation.made_at.is_none(),
-            gaps: self.explanation.gaps.clone(),
+            gaps: self
+                .explanation
+                .gaps
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+            unreadable: self.unreadable(&query.search),
+            has_tasks: self.rows().iter().any(|row| row.task.is_some()),
             causes,
         })
     }
@@ -414,65 +335,7 @@ impl Engine {
             view.explained(patience).await,
             self.remembered(&cleared.key).await?,
         );
-        crate::blocking(move || view.list(&query, &remembered).map(Some)).await
-    }
-
-    /// Markdown for the incident channel.
-    pub fn incident_summary(queue: &str, listing: &Listing) -> String {
-        let code = |text: &str| format!("`{}`", text.replace(['`', '\n', '\r'], " "));
-        // The causes are those of the search, whichever of them is selected.
-        let count: u64 = listing.causes.iter().map(|cause| cause.count).sum();
-        let mut text = format!(
-            "**{}**: {}",
-            queue.replace('_', "\\_"),
-            words::messages(count)
-        );
-        if count < listing.total {
-            let _ = write!(
-                text,
-                " that match a search, of {}",
-                words::count(listing.total)
-            );
-        }
-        if let Some(coverage) = &listing.coverage {
-            let _ = write!(
-                text,
-                " (read {coverage}, {})",
-                coverage.read_at.format("%Y-%m-%d %H:%M UTC")
-            );
-        }
-        for cause in listing.causes.iter().take(10) {
-            let guessed = match cause.guessed > 0 && cause.guessed < cause.count {
-                true => format!(", {} of them guessed", words::count(cause.guessed)),
-                false => String::new(),
-            };
-            let since = cause.first_seen.format("%b %-d %H:%M UTC");
-            let _ = write!(
-                text,
-                "\n- {} × {} (evidence: {}{guessed}, first sent {since})",
-                words::count(cause.count),
-                code(&cause.title),
-                cause.evidence
-            );
-            if let Some(note) = &cause.note {
-                let _ = write!(
-                    text,
-                    " — {}",
-                    [&note.owner, &note.text]
-                        .iter()
-                        .filter(|part| !part.is_empty())
-                        .join(": ")
-                        .replace('\n', " ")
-                );
-            }
-        }
-        if listing.causes.len() > 10 {
-            let _ = write!(
-                text,
-                "\n- and {} more",
-                words::plural(listing.causes.len() - 10, "cause")
-            );
-        }
-        text
+        let actor = actor.clone();
+        crate::blocking(move || view.list(&actor, &query, &remembered).map(Some)).await
     }
 }

@@ -1,25 +1,31 @@
 //! Reading a queue's messages, searching them, and saying why they failed.
 
-mod cause;
-mod clues;
 mod detail;
+mod diagnose;
 mod explain;
+mod explanation;
 mod find;
-mod join;
+mod gap;
+mod index;
+mod kept;
 mod list;
 mod notes;
+mod offloaded;
 mod reading;
 mod scan;
+mod select;
+mod subjects;
+mod summary;
 
 use std::{collections::HashMap, sync::Arc};
 
-pub(crate) use clues::{Clues, Rank};
 pub use find::Spot;
 pub use list::PATIENT;
 use model::{Place, ScanProgress};
 use parking_lot::Mutex;
 pub(crate) use reading::{View, hash};
 pub use scan::{Freshness, ScanOptions};
+pub(crate) use select::Chosen;
 use tokio::sync::watch;
 
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<reading::Reading>>>>;

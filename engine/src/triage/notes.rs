@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use evidence::causes::CauseId;
 use itertools::Itertools;
 use model::{Actor, Address, ErrorKind, Evidence, Note, Place, Result, Role};
 use rusqlite::params;
@@ -12,61 +13,131 @@ use crate::{
     store::{json, read_json},
 };
 
+const MOST_REMEMBERED: usize = 500;
+
 pub(crate) struct Remembered {
     pub error_type: String,
     pub first_met_at: i64,
     /// It was not there when the queue was first explained, and came within the last day.
     pub new: bool,
+    /// An empty one has been removed.
     pub note: Option<Note>,
+}
+
+pub(crate) type Memories = HashMap<CauseId, Remembered>;
+
+/// Several causes may have become one, and each may have had a note.
+fn joined<'a>(notes: impl Iterator<Item = &'a Note>) -> Option<Note> {
+    let notes = notes
+        .filter(|note| !note.text.is_empty() || !note.owner.is_empty())
+        .collect_vec();
+    let all = |part: fn(&Note) -> &str, separator| {
+        notes
+            .iter()
+            .map(|note| part(note))
+            .filter(|it| !it.is_empty())
+            .unique()
+            .join(separator)
+    };
+    let note = Note {
+        text: all(|note| &note.text, "\n"),
+        owner: all(|note| &note.owner, ", "),
+        author: all(|note| &note.author, ", "),
+    };
+    (!notes.is_empty()).then_some(note)
+}
+
+impl View {
+    /// Blocks. The ids other than its own by which the cause of these rows has been known.
+    fn former_ids(&self, rows: &[usize], remembered: &Memories) -> Vec<CauseId> {
+        let explanation = &self.explanation;
+        let mut ids = explanation.cause_of(rows[0]).ids.clone();
+        if remembered.keys().any(|id| !explanation.has_cause(*id)) {
+            let earlier = explanation.earlier_ids(self.rows(), &self.engine.masks);
+            ids.extend(rows.iter().flat_map(|at| &earlier[*at]).unique());
+        }
+        ids
+    }
+
+    /// Blocks. The note on the cause that these rows share.
+    pub(super) fn note(&self, rows: &[usize], remembered: &Memories) -> Option<Note> {
+        let note = |id: &CauseId| remembered.get(id)?.note.as_ref();
+        if let Some(own) = note(&self.explanation.cause_of(rows[0]).id) {
+            return joined([own].into_iter());
+        }
+        if remembered.values().all(|known| known.note.is_none()) {
+            return None;
+        }
+        joined(self.former_ids(rows, remembered).iter().filter_map(note))
+    }
 }
 
 impl Engine {
     pub(super) async fn meet_causes(&self, view: &View) -> Result<()> {
-        let found = view
-            .present()
-            .map(|at| view.explanation.findings[at])
-            .filter(|finding| finding.evidence != Evidence::None);
-        let causes = found
-            .map(|finding| finding.cause)
-            .unique()
-            .take(500)
-            .map(|at| view.explanation.causes[at as usize].clone())
-            .collect_vec();
-        let (key, now) = (view.cleared.key.clone(), clock::millis());
+        let remembered = self.remembered(&view.cleared.key).await?;
+        let view = view.clone();
+        let now = clock::millis();
         let insert = "INSERT OR IGNORE INTO causes (queue_key, id, error_type, first_met_at) VALUES (?, ?, ?, ?)";
-        self.store
-            .durable
-            .write(move |db| {
-                causes.iter().try_for_each(|cause| {
-                    db.execute(insert, params![key, cause.id, cause.error_type, now])
-                        .map(drop)
-                })
+        let meet = move || {
+            let explanation = &view.explanation;
+            let is_new = |at: &usize| {
+                explanation.findings[*at].evidence != Evidence::None
+                    && !remembered.contains_key(&explanation.cause_of(*at).id)
+            };
+            let by_cause = view
+                .present()
+                .filter(is_new)
+                .into_group_map_by(|at| explanation.findings[*at].cause);
+            let largest = by_cause
+                .into_values()
+                .sorted_by_key(|rows| std::cmp::Reverse(rows.len()))
+                .take(MOST_REMEMBERED);
+            // A cause that only has a new id is not new.
+            let first_met_at = |rows: &[usize]| {
+                let former = view.former_ids(rows, &remembered);
+                former
+                    .iter()
+                    .filter_map(|id| Some(remembered.get(id)?.first_met_at))
+                    .min()
+                    .unwrap_or(now)
+            };
+            let met = largest
+                .map(|rows| (explanation.cause_of(rows[0]), first_met_at(&rows)))
+                .collect_vec();
+            view.engine.store.durable.with(|db| {
+                let db = db.transaction()?;
+                for (cause, at) in met {
+                    db.execute(
+                        insert,
+                        params![view.cleared.key, cause.id.to_string(), cause.error_type, at],
+                    )?;
+                }
+                db.commit()
             })
-            .await
+        };
+        crate::blocking(meet).await
     }
 
-    pub(crate) async fn remembered(&self, key: &str) -> Result<HashMap<String, Remembered>> {
+    pub(crate) async fn remembered(&self, key: &str) -> Result<Memories> {
         let select = "SELECT id, error_type, first_met_at, note, first_met_at > max(?2, min(first_met_at) OVER ()) FROM causes WHERE queue_key = ?1";
-        let (key, yesterday) = (key.to_owned(), clock::millis() - 86_400_000);
+        let key = key.to_owned();
+        let yesterday = clock::millis() - 86_400_000;
         let read = |row: &rusqlite::Row| {
-            Ok((
-                row.get(0)?,
-                Remembered {
-                    error_type: row.get(1)?,
-                    first_met_at: row.get(2)?,
-                    note: read_json(row, 3)?,
-                    new: row.get(4)?,
-                },
-            ))
+            let known = Remembered {
+                error_type: row.get(1)?,
+                first_met_at: row.get(2)?,
+                note: read_json(row, 3)?,
+                new: row.get(4)?,
+            };
+            Ok(row.get_ref(0)?.as_str()?.parse().ok().map(|id| (id, known)))
         };
-        self.store
-            .durable
-            .run(move |db| {
-                db.prepare_cached(select)?
-                    .query_map(params![key, yesterday], read)?
-                    .collect()
-            })
-            .await
+        let load = move |db: &mut rusqlite::Connection| {
+            db.prepare_cached(select)?
+                .query_map(params![key, yesterday], read)?
+                .filter_map(Result::transpose)
+                .collect()
+        };
+        self.store.durable.run(load).await
     }
 
     /// An empty note removes the one that is there.
@@ -78,49 +149,53 @@ impl Engine {
         note: Note,
     ) -> Result<()> {
         let cleared = self
-            .clear_at(actor, Role::Operator, queue, model::Place::Custody)
+            .clear_at(actor, Role::Operator, queue, Place::Custody)
             .await?;
-        if cause.len() != 8
-            || !cause.bytes().all(|b| b.is_ascii_hexdigit())
-            || note.text.len() > 4000
-            || note.owner.len() > 200
-        {
-            let message = "A note needs a cause's id of eight hex digits, and takes up to 4,000 bytes, with an owner of up to 200.";
-            return Err(ErrorKind::Invalid.error(message, "`nixie causes QUEUE` lists the ids."));
-        }
-        let cause = &cause.to_lowercase();
-        let mut is_known = self.remembered(&cleared.key).await?.contains_key(cause);
+        let refuse = |message: String| {
+            ErrorKind::Invalid.error(message, "`nixie causes QUEUE` lists the ids.")
+        };
+        let Some(id) = cause
+            .parse::<CauseId>()
+            .ok()
+            .filter(|_| note.text.len() <= 4000 && note.owner.len() <= 200)
+        else {
+            return Err(refuse("A note needs a cause's id of eight hex digits, and takes up to 4,000 bytes, with an owner of up to 200.".into()));
+        };
+        let mut is_known = self.remembered(&cleared.key).await?.contains_key(&id);
         for place in [Place::Queue, Place::Custody, Place::Archive] {
-            let has = |view: View| {
-                view.explanation
-                    .causes
-                    .iter()
-                    .any(|known| known.id == *cause)
-            };
-            is_known = is_known || self.view(&cleared, place).await?.is_some_and(has);
+            if !is_known && let Some(view) = self.view(&cleared, place).await? {
+                is_known = view
+                    .explained(super::PATIENT)
+                    .await
+                    .explanation
+                    .has_cause(id);
+            }
         }
         if !is_known {
-            let message = format!("{} has no cause {cause}.", cleared.queue.name);
-            return Err(ErrorKind::Invalid.error(message, "`nixie causes QUEUE` lists the ids."));
+            return Err(refuse(format!("{} has no cause {id}.", cleared.queue.name)));
         }
         let note = Note {
             text: self.masked(note.text.trim()),
             owner: note.owner.trim().into(),
             author: actor.name.clone(),
         };
-        let stored = (!note.text.is_empty() || !note.owner.is_empty()).then(|| json(&note));
         let upsert = "INSERT INTO causes (queue_key, id, error_type, first_met_at, note) VALUES (?, ?, '', ?, ?) ON CONFLICT DO UPDATE SET note = excluded.note";
-        let (key, id, now) = (cleared.key.clone(), cause.clone(), clock::millis());
+        let key = cleared.key.clone();
         self.store
             .durable
-            .run(move |db| db.execute(upsert, params![key, id, now, stored]))
+            .run(move |db| {
+                db.execute(
+                    upsert,
+                    params![key, id.to_string(), clock::millis(), json(&note)],
+                )
+            })
             .await?;
         self.audit(
             &actor.name,
             "note",
             (cleared.account.name(), &cleared.queue.name),
             None,
-            &format!("on cause {cause}"),
+            &format!("on cause {id}"),
         )
         .await
     }

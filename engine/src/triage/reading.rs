@@ -5,45 +5,29 @@ use std::{
     sync::{Arc, atomic::AtomicBool},
 };
 
-use model::{Coverage, Message, Place, Result};
+use evidence::{
+    causes::Catalogue,
+    search::{Content, Facts},
+};
+use itertools::Itertools;
+use model::{Coverage, Error, Evidence, Message, Place, Result};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{cause::CauseKey, explain::Explanation};
+use super::{
+    explanation::Explanation,
+    index::{Indexer, Row},
+};
 use crate::{
     Engine,
     access::Cleared,
-    logs::describe,
-    payload::{Masks, decode, shape, stated_fault},
-    search::{Content, Facts},
     store::{Db, copies},
 };
 
 /// Stands in for an id or a body in sets. At 128 bits, a collision is not a practical concern.
 pub(crate) fn hash(text: &str) -> u128 {
     xxh3_128(text.as_bytes())
-}
-
-pub(crate) struct Row {
-    pub copy: i64,
-    /// The job and item that keep it, in custody or the archive.
-    pub keeper: Option<(i64, i64)>,
-    pub id: Box<str>,
-    pub sent_at: i64,
-    pub first_received_at: Option<i64>,
-    pub receives: u32,
-    pub group: Option<Arc<str>>,
-    pub source: Option<Arc<str>>,
-    pub shape: Arc<str>,
-    pub body_hash: u128,
-    /// A hash of its true group, which masks may hide.
-    pub lane: u64,
-    pub stated: Option<Arc<CauseKey>>,
-    /// It has no envelope.
-    bare: bool,
-    /// Searching it takes more than its body.
-    has_attributes: bool,
 }
 
 pub(crate) struct Reading {
@@ -57,6 +41,10 @@ pub(crate) struct Reading {
     pub rows: Vec<Row>,
     /// Positions in `rows`, oldest first.
     pub by_age: Vec<u32>,
+    /// The errors that its messages carry.
+    pub stated: Catalogue,
+    /// Why some payloads could not be fetched from S3.
+    pub offloading_problem: Option<Error>,
     pub explanation: watch::Sender<Arc<Explanation>>,
     pub explaining: AtomicBool,
     standing: Mutex<Option<(i64, Arc<Standing>)>>,
@@ -85,43 +73,10 @@ pub(crate) struct View {
     pub explanation: Arc<Explanation>,
 }
 
-fn index(db: &Db, masks: &Masks, copies: &[i64], keepers: &[(i64, i64)]) -> Result<Vec<Row>> {
-    let texts = Mutex::new(HashSet::<Arc<str>>::new());
-    let intern = |text: &str| {
-        let mut texts = texts.lock();
-        texts.get(text).cloned().unwrap_or_else(|| {
-            let text = Arc::<str>::from(text);
-            texts.insert(text.clone());
-            text
-        })
-    };
-    copies::visit(db, copies, |at, stored| {
-        let original = stored.message()?;
-        let (body_hash, lane) = (
-            hash(&original.body),
-            original.group.as_deref().map_or(0, hash) as u64,
-        );
-        let message = masks.message(original);
-        let decoded = decode(&message.body);
-        Ok(Some(Row {
-            copy: copies[at],
-            keeper: keepers.get(at).copied(),
-            id: message.id.as_str().into(),
-            sent_at: message.sent_at.timestamp_millis(),
-            first_received_at: message.first_received_at.map(|at| at.timestamp_millis()),
-            receives: message.receives,
-            group: message.group.as_deref().map(intern),
-            source: message.source.as_deref().map(intern),
-            shape: intern(&shape(&decoded.payload)),
-            body_hash,
-            lane,
-            stated: stated_fault(&message, &decoded).map(|(fault, _)| {
-                Arc::new(CauseKey::of_fault(fault.kind.as_deref(), &describe(&fault)))
-            }),
-            bare: decoded.envelopes.is_empty(),
-            has_attributes: !message.attributes.is_empty() || message.group.is_some(),
-        }))
-    })
+struct Index {
+    rows: Vec<Row>,
+    stated: Catalogue,
+    offloading_problem: Option<Error>,
 }
 
 impl Engine {
@@ -155,8 +110,7 @@ impl Engine {
             Some(reading) => reading,
             None => slot
                 .insert(Arc::new(
-                    self.make_reading(&cleared.key, place, version, scan)
-                        .await?,
+                    self.make_reading(cleared, place, version, scan).await?,
                 ))
                 .clone(),
         };
@@ -208,9 +162,65 @@ impl Engine {
         })
     }
 
+    async fn index(
+        &self,
+        cleared: &Cleared,
+        db: Db,
+        copies: Vec<i64>,
+        keepers: Vec<(i64, i64)>,
+    ) -> Result<Index> {
+        let stated = Arc::new(Mutex::new(Catalogue::default()));
+        let (engine, reader, catalogue) = (self.clone(), db.clone(), stated.clone());
+        let read_all = move || {
+            let indexer = Indexer::new(&engine.masks, &catalogue);
+            let row = |at: usize, stored: copies::Stored| {
+                Ok(Some(indexer.row(
+                    copies[at],
+                    keepers.get(at).copied(),
+                    stored.message()?,
+                    None,
+                )))
+            };
+            copies::visit(&reader, &copies, row)
+        };
+        let mut rows = crate::blocking(read_all).await?;
+        let pointers = rows
+            .iter()
+            .filter_map(|row| row.pointer.as_deref().cloned())
+            .collect_vec();
+        let mut offloading_problem = None;
+        if !pointers.is_empty() {
+            offloading_problem = self.fetch_offloaded(&cleared.account, pointers).await;
+            let (engine, account, catalogue) =
+                (self.clone(), cleared.account.clone(), stated.clone());
+            let read_again = move || {
+                let indexer = Indexer::new(&engine.masks, &catalogue);
+                for row in &mut rows {
+                    if let Some(pointer) = &row.pointer {
+                        let message = db.with(|db| copies::load(db, row.copy))?;
+                        *row = indexer.row(
+                            row.copy,
+                            row.keeper,
+                            message,
+                            engine.offloaded(&account, pointer)?,
+                        );
+                    }
+                }
+                Result::<_>::Ok(rows)
+            };
+            rows = crate::blocking(read_again).await?;
+        }
+        let stated = std::mem::take(&mut *stated.lock());
+        Ok(Index {
+            rows,
+            stated,
+            offloading_problem,
+        })
+    }
+
     async fn make_reading(
         &self,
-        key: &str,
+        cleared: &Cleared,
         place: Place,
         version: i64,
         scan: Option<super::scan::Scan>,
@@ -233,17 +243,24 @@ impl Engine {
             }
             None => {
                 let (copies, keepers): (Vec<i64>, _) =
-                    self.kept(key, place).await?.into_iter().unzip();
+                    self.kept(&cleared.key, place).await?.into_iter().unzip();
                 (self.store.durable.clone(), copies, keepers)
             }
         };
-        let engine = self.clone();
+        let Index {
+            rows,
+            stated,
+            offloading_problem,
+        } = self.index(cleared, db.clone(), copies, keepers).await?;
         crate::blocking(move || {
-            let rows = index(&db, &engine.masks, &copies, &keepers)?;
             let mut by_age: Vec<u32> = (0..rows.len() as u32).collect();
             by_age.sort_by_key(|at| rows[*at as usize].sent_at);
             Ok(Reading {
-                explanation: watch::Sender::new(Arc::new(Explanation::without_logs(&rows))),
+                explanation: watch::Sender::new(Arc::new(Explanation::without_logs(
+                    &rows, &stated,
+                ))),
+                stated,
+                offloading_problem,
                 explaining: AtomicBool::new(false),
                 started_at: scan.as_ref().map_or(0, |scan| scan.started_at),
                 coverage: scan.map(|scan| scan.coverage),
@@ -320,14 +337,20 @@ impl View {
     }
 
     /// The title of its cause, unless there is no evidence for one.
-    pub fn known_cause(&self, at: usize) -> Option<&str> {
-        let finding = self.explanation.findings[at];
-        (finding.evidence != model::Evidence::None)
-            .then(|| &*self.explanation.causes[finding.cause as usize].title)
+    pub fn known_cause(&self, at: usize) -> Option<String> {
+        let title = &self.explanation.cause_of(at).title;
+        match self.explanation.findings[at].evidence {
+            Evidence::None => None,
+            Evidence::Likely => Some(format!("{title} (a guess)")),
+            Evidence::Stated | Evidence::Logged => Some(title.clone()),
+        }
     }
 
     pub fn facts(&self, at: usize) -> Facts<'_> {
-        let (row, finding) = (&self.rows()[at], &self.explanation.findings[at]);
+        let row = &self.rows()[at];
+        let finding = &self.explanation.findings[at];
+        let cause = self.explanation.cause_of(at);
+        let diagnosis = self.explanation.cases[at].diagnosis.as_ref();
         Facts {
             id: &row.id,
             sent_at: row.sent_at,
@@ -335,12 +358,24 @@ impl View {
             group: row.group.as_deref(),
             source: row.source.as_deref(),
             shape: &row.shape,
-            cause: &self.explanation.causes[finding.cause as usize].id,
+            task: row.task.as_deref(),
+            cause_ids: &cause.ids,
+            earlier_cause_ids: self.explanation.earlier_ids_of(at),
+            evidence: finding.evidence,
+            logs_unread: !cause.logs_read,
+            errors: diagnosis.map_or(["", ""], |diagnosis| [&cause.title, &diagnosis.text]),
             job: row.keeper.map(|(job, _)| job),
             duplicate: self.standing.duplicate[at],
             bystander: finding.bystander,
             came_back: self.standing.came_back[at],
         }
+    }
+
+    /// Blocks. The true payload that the message points to in S3, if that has been fetched.
+    pub fn offloaded(&self, at: usize) -> Option<String> {
+        self.engine
+            .offloaded(&self.cleared.account, self.rows()[at].pointer.as_ref()?)
+            .ok()?
     }
 
     /// Blocks. These positions, in an order that keeps each FIFO group's own.
@@ -382,14 +417,12 @@ impl View {
         let masks = &self.engine.masks;
         copies::visit(&self.reading.db, &self.copies(positions), |at, stored| {
             let (at, row) = (positions[at], &self.rows()[positions[at]]);
-            if masks.is_empty() && !row.has_attributes {
-                return Ok(visit(at, &Content::new(stored.body()?, None, row.bare)));
+            if masks.is_empty() && row.is_plain {
+                return Ok(visit(at, &Content::of_plain_body(stored.body()?)));
             }
             let message = masks.message(stored.message()?);
-            Ok(visit(
-                at,
-                &Content::new(&message.body, Some(&message), row.bare),
-            ))
+            let offloaded = self.offloaded(at).map(|payload| masks.payload(payload));
+            Ok(visit(at, &Content::of(&message, offloaded.as_deref())))
         })
     }
 

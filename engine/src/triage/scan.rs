@@ -258,6 +258,7 @@ impl Engine {
         let (batches, queued) = mpsc::channel(1024);
         let room = Arc::new(Semaphore::new(MOST_UNWRITTEN));
         let writer = tokio::spawn(self.clone().write_copies(key.clone(), queued));
+        let mut pointers = Vec::new();
         let swept = async {
             let mut tick = tokio::time::interval(std::time::Duration::from_millis(500));
             while sample.is_none_or(|enough| sweep.seen() < enough) {
@@ -270,6 +271,7 @@ impl Engine {
                 match swept {
                     // If the writer has failed, its error is the one to report.
                     Some(Swept::Messages(messages)) => {
+                        pointers.extend(messages.iter().filter_map(super::offloaded::pointer_in));
                         let bytes = messages
                             .iter()
                             .map(Message::size)
@@ -325,6 +327,12 @@ impl Engine {
             },
         });
         let (coverage, scan) = (swept?, crate::joined(written).await?);
+        if !pointers.is_empty() {
+            progress.send_modify(|progress| progress.waiting_for = Some("payloads from S3"));
+            // What cannot be fetched is tried again, and reported, by whoever reads the scan.
+            self.unless_stopped(self.fetch_offloaded(&cleared.account, pointers))
+                .await;
+        }
         let record = json(&coverage);
         self.store
             .cache

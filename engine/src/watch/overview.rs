@@ -9,7 +9,7 @@ use model::{
 };
 
 use super::{Health, hushes::Hushes, verdict::verdict};
-use crate::{Engine, access::Cleared, account::Account, logs::Source};
+use crate::{Engine, access::Cleared, account::Account, logs::Source, triage::View};
 
 #[derive(Clone)]
 pub struct QueueView {
@@ -19,7 +19,7 @@ pub struct QueueView {
     /// When its oldest message expires, and whether that is exact. From CloudWatch it is only the latest possible.
     pub expiry: Option<(Time, bool)>,
     /// The commonest error type in the latest scan, and how many have it.
-    pub mostly: Option<(String, usize)>,
+    pub mostly: Option<MainCause>,
     pub in_custody: u64,
     pub scanning: bool,
     /// Set while it is no deeper than when it was acknowledged.
@@ -89,6 +89,53 @@ pub struct ConsumerView {
     pub health: Option<Health>,
 }
 
+/// The commonest cause in a DLQ.
+#[derive(Clone)]
+pub struct MainCause {
+    pub error_type: String,
+    pub count: usize,
+    pub guessed: usize,
+}
+
+impl MainCause {
+    fn of(view: &View) -> Option<Self> {
+        let findings = || view.present().map(|at| view.explanation.findings[at]);
+        let mut counts = vec![0; view.explanation.causes.len()];
+        findings()
+            .filter(|finding| finding.evidence != Evidence::None)
+            .for_each(|finding| counts[finding.cause as usize] += 1);
+        let top = counts
+            .iter()
+            .position_max()
+            .filter(|top| counts[*top] > 0)?;
+        Some(Self {
+            error_type: view.explanation.causes[top].error_type.clone(),
+            count: counts[top],
+            guessed: findings()
+                .filter(|finding| {
+                    finding.cause as usize == top && finding.evidence == Evidence::Likely
+                })
+                .count(),
+        })
+    }
+}
+
+impl std::fmt::Display for MainCause {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            f,
+            "mostly {} ({}",
+            self.error_type,
+            model::words::count(self.count)
+        )?;
+        match self.guessed {
+            0 => write!(f, ")"),
+            guessed if guessed == self.count => write!(f, ", a guess)"),
+            guessed => write!(f, ", {} of them guessed)", model::words::count(guessed)),
+        }
+    }
+}
+
 impl Engine {
     fn queue_view(
         &self,
@@ -119,18 +166,7 @@ impl Engine {
                 .oldest_since
                 .map(|since| (since, links.dlq_basis.is_none())))
             .map(|(sent, exact)| (sent + chrono::Duration::seconds(queue.retention), exact));
-        let mostly = scanned.and_then(|view| {
-            let mut counts = vec![0; view.explanation.causes.len()];
-            view.present()
-                .map(|at| view.explanation.findings[at])
-                .filter(|finding| finding.evidence != Evidence::None)
-                .for_each(|finding| counts[finding.cause as usize] += 1);
-            let top = counts
-                .iter()
-                .position_max()
-                .filter(|top| counts[*top] > 0)?;
-            Some((view.explanation.causes[top].error_type.clone(), counts[top]))
-        });
+        let mostly = scanned.as_ref().and_then(MainCause::of);
         let throttled = |trigger: &model::Trigger| {
             self.watch
                 .health(account.name())

@@ -105,7 +105,11 @@ impl Engine {
                 if let Some(function) = snapshot.functions.values().next() {
                     let _ = tokio::join!(
                         aws.function(&function.name),
-                        aws.log_page(&function.log_group, span, None)
+                        aws.log_page(
+                            &function.log_group,
+                            evidence::Span::new(span.0, span.1),
+                            None
+                        )
                     );
                 }
             }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use model::{Evidence, Kind, Note, Place, Selection};
 use sandbox::{
     Content, Runtime,
@@ -13,84 +14,59 @@ use crate::support::*;
 
 #[derive(Debug, Default)]
 struct Score {
-    incidents: usize,
     /// Failing messages whose handler logs something of them.
     traceable: usize,
     logged: usize,
-    right: usize,
-    /// Logged evidence that shows another message's error, or takes a healthy message for a culprit.
-    misattributed: usize,
-    most_splits: usize,
     guessed: usize,
-    guessed_right: usize,
+    /// Given another message's error, or taken for the culprit though healthy.
+    wrong_logged: usize,
+    wrong_guesses: usize,
+    most_splits: usize,
 }
 
 async fn score(rig: &Rig, plan: &Plan, total: &mut Score) {
     let truth = incident::stage(&mut rig.sandbox.world(), plan);
-    let mut found = Vec::new();
     rig.scan(incident::DLQ).await;
+    let mut splits = HashMap::<usize, HashSet<String>>::new();
     for line in rig.list(incident::DLQ, Place::Queue, "").await.lines {
-        found.push((
-            truth[&line.id],
-            rig.engine
-                .message(
-                    &operator(),
-                    &incident::DLQ.into(),
-                    Place::Queue,
-                    &line.id,
-                    PATIENT,
-                )
-                .await
-                .unwrap(),
-        ));
+        let truth = truth[&line.id];
+        total.traceable += usize::from(truth.is_some() && plan.logs != Logs::Nothing);
+        let detail = rig
+            .engine
+            .message(
+                &operator(),
+                &incident::DLQ.into(),
+                Place::Queue,
+                &line.id,
+                PATIENT,
+            )
+            .await
+            .unwrap();
+        let Some(error) = detail.error.filter(|_| !detail.bystander) else {
+            continue;
+        };
+        let is_right =
+            truth.is_some_and(|truth| error.contains(incident::sign(truth, plan.held_out)));
+        if line.guessed {
+            total.guessed += 1;
+            total.wrong_guesses += usize::from(!is_right);
+        } else {
+            total.logged += 1;
+            total.wrong_logged += usize::from(!is_right);
+        }
+        match truth.filter(|_| is_right) {
+            Some(truth) => drop(
+                splits
+                    .entry(truth)
+                    .or_default()
+                    .insert(detail.cause.unwrap()),
+            ),
+            None => println!(
+                "{plan:?}: {truth:?} was given {error} ({})",
+                detail.evidence
+            ),
+        }
     }
-    let logged: Vec<_> = found
-        .iter()
-        .filter(|(_, detail)| detail.evidence == Evidence::Logged && !detail.bystander)
-        .collect();
-    // A cause stands for the true cause that most of its messages have.
-    let meaning = |cause: &Option<String>| {
-        let mut counts = HashMap::<_, usize>::new();
-        logged
-            .iter()
-            .filter(|(_, detail)| detail.cause == *cause)
-            .for_each(|(truth, _)| *counts.entry(*truth).or_default() += 1);
-        counts
-            .into_iter()
-            .max_by_key(|(truth, count)| (*count, *truth))
-            .and_then(|(truth, _)| truth)
-    };
-    let mut splits = HashMap::<_, HashSet<_>>::new();
-    for (truth, detail) in &logged {
-        splits.entry(truth).or_default().insert(&detail.cause);
-        total.right += usize::from(truth.is_some() && meaning(&detail.cause) == *truth);
-        total.misattributed += usize::from(truth.is_none_or(|truth| {
-            !detail
-                .error
-                .as_ref()
-                .unwrap()
-                .contains(incident::sign(truth, plan.held_out))
-        }));
-    }
-    let guesses = found
-        .iter()
-        .filter(|(truth, detail)| truth.is_some() && detail.evidence == Evidence::Likely);
-    for (truth, detail) in guesses {
-        total.guessed += 1;
-        total.guessed_right += usize::from(
-            detail
-                .error
-                .as_ref()
-                .unwrap()
-                .contains(incident::sign(truth.unwrap(), plan.held_out)),
-        );
-    }
-    total.traceable += if plan.logs == Logs::Nothing {
-        0
-    } else {
-        found.iter().filter(|(truth, _)| truth.is_some()).count()
-    };
-    (total.incidents, total.logged) = (total.incidents + 1, total.logged + logged.len());
     total.most_splits = splits
         .values()
         .map(HashSet::len)
@@ -115,13 +91,10 @@ fn measure(held_out: bool) {
         });
     }
     println!("held out: {held_out}, {total:?}");
-    assert!(
-        total.right * 100 >= total.logged * 95
-            && total.logged * 100 >= total.traceable * 80
-            && total.misattributed == 0
-            && total.most_splits <= 2,
-        "{total:?}"
-    );
+    assert!(total.logged * 100 >= total.traceable * 90, "{total:?}");
+    assert_eq!(total.wrong_logged, 0, "{total:?}");
+    assert!(total.wrong_guesses * 100 <= total.guessed * 2, "{total:?}");
+    assert_eq!(total.most_splits, 1, "{total:?}");
 }
 
 #[test]
@@ -218,11 +191,15 @@ fn errors_that_a_message_carries_are_stated_and_need_no_logs() {
             .for_each(|content| drop(rig.sandbox.world().send("orders-dlq", content)));
         let causes = rig.causes("orders-dlq").await;
         assert_eq!(
-            causes.iter().map(|cause| &*cause.title).collect::<Vec<_>>(),
+            causes
+                .iter()
+                .map(|cause| &*cause.title)
+                .sorted()
+                .collect_vec(),
             [
-                "System.ArgumentException: policy … lapsed",
-                "NO_PERMISSIONS: denied",
-                "Declined: card …"
+                "ArgumentException: policy … lapsed",
+                "Declined: card …",
+                "NO_PERMISSIONS: denied"
             ]
         );
         assert!(
@@ -239,6 +216,7 @@ fn a_restored_message_is_not_blamed_on_what_failed_around_its_return() {
     rig(async |rig| {
         {
             let world = &mut *rig.sandbox.world();
+            world.now -= 3_600_000;
             world.dead_letter("orders", Content::new(r#"{"old":1}"#));
             world.add_function(
                 "charge",

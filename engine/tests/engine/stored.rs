@@ -210,3 +210,30 @@ fn the_archive_says_how_a_message_got_there_and_a_restore_warns_of_what_was_deli
         );
     });
 }
+
+#[test]
+fn a_store_of_the_second_format_opens_whole() {
+    sandbox::in_virtual_time(async {
+        let dir = scratch();
+        let db = rusqlite::Connection::open(dir.path().join("nixie.db")).unwrap();
+        db.pragma_update(None, "foreign_keys", false).unwrap();
+        db.execute_batch(include_str!("format-2.sql")).unwrap();
+        let sandbox = sandbox::Sandbox::new(7);
+        sandbox.world().create_pair("orders", "orders-dlq", 5);
+        let aws = sandbox.sdk_config().into_builder();
+        let aws = aws.endpoint_url("http://127.0.0.1:9").build();
+        let engine = Engine::open(Config::default(), dir.path(), Some(aws)).unwrap();
+
+        let jobs = engine.jobs(&operator(), 0, 9).await.unwrap();
+        let jobs: Vec<_> = jobs.iter().map(|it| (it.state, it.counts.done)).collect();
+        let (finished, interrupted) = (JobState::Finished, JobState::Interrupted);
+        assert_eq!(jobs, [(interrupted, 3), (finished, 3), (finished, 2)]);
+        let custody = messages(&engine, "orders-dlq", Place::Custody).await;
+        assert_eq!(custody.unwrap().len(), 3);
+        let archive = messages(&engine, "orders-dlq", Place::Archive).await;
+        assert_eq!(archive.unwrap().len(), 5);
+        let trail = engine.audit_trail(&operator(), "", 0, 99).await.unwrap();
+        assert_eq!(trail.last().unwrap().action, "scan");
+        assert_eq!(engine.tokens().await.unwrap()[0].name, "deploy");
+    });
+}

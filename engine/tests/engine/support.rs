@@ -183,7 +183,7 @@ impl Rig {
 }
 
 pub async fn messages(engine: &Engine, queue: &str, place: Place) -> model::Result<Vec<Message>> {
-    let (_, mut batches) = engine
+    let mut matches = engine
         .messages(
             &operator(),
             &queue.into(),
@@ -193,7 +193,7 @@ pub async fn messages(engine: &Engine, queue: &str, place: Place) -> model::Resu
         )
         .await?;
     let mut all = Vec::new();
-    while let Some(batch) = batches.recv().await {
+    while let Some(batch) = matches.batches.recv().await {
         all.extend(batch?);
     }
     Ok(all)

@@ -1,26 +1,26 @@
 //! Takes a body out of its envelopes, and puts a changed payload back in.
 
-use std::{
-    borrow::Cow,
-    io::{Read, Write},
-    ops::Range,
+use std::{borrow::Cow, ops::Range};
+
+use model::{Layer, Message};
+use percent_encoding::percent_decode_str;
+
+use super::{
+    Pointer,
+    encoded::{self, Encoding, Opened},
+    envelopes::{self, Call, Inside},
+    json,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use model::{Layer, Message};
-
-use super::json;
-
 const MOST_LAYERS: usize = 8;
-const MOST_BYTES: u64 = 4 << 20;
 
 /// How an inner text is written inside its envelope.
 #[derive(Clone, Copy)]
 enum Wrapping {
     Json,
     Quoted,
-    Base64,
-    GzipBase64,
+    Base64(Encoding),
+    QuotedBase64(Encoding),
 }
 
 struct Inner {
@@ -29,155 +29,136 @@ struct Inner {
     wrapping: Wrapping,
 }
 
-struct Peeled {
-    layers: &'static [Layer],
-    /// None for a kind that is recognised and has no payload inside. The error says why it was left undecoded.
-    inner: Option<Result<Inner, String>>,
+enum Content {
+    /// The kind is recognised, and has no payload inside.
+    Nothing,
+    Inner(Inner),
+    /// Why it was left undecoded.
+    Unreadable(String),
 }
 
-fn member(
-    envelope: &str,
-    layers: &'static [Layer],
-    value: Option<&str>,
-    wrapping: Wrapping,
-) -> Option<Peeled> {
-    let text = |value: &str| {
-        if matches!(wrapping, Wrapping::Quoted) {
-            json::text(value).into()
-        } else {
-            value.into()
+struct Peeled {
+    layers: Vec<Layer>,
+    content: Content,
+}
+
+impl Peeled {
+    fn new(layers: Vec<Layer>, whole: &str, part: &str, text: String, wrapping: Wrapping) -> Self {
+        let inner = Inner {
+            text,
+            at: json::span(whole, part),
+            wrapping,
+        };
+        Self {
+            layers,
+            content: Content::Inner(inner),
         }
-    };
-    Some(Peeled {
-        layers,
-        inner: value.map(|value| {
-            Ok(Inner {
-                text: text(value),
-                at: json::span(envelope, value),
-                wrapping,
-            })
-        }),
-    })
+    }
+
+    fn without_content(layer: Layer) -> Self {
+        Self {
+            layers: vec![layer],
+            content: Content::Nothing,
+        }
+    }
+
+    fn unreadable(why: String) -> Self {
+        Self {
+            layers: Vec::new(),
+            content: Content::Unreadable(why),
+        }
+    }
 }
 
 fn peel_object(text: &str) -> Option<Peeled> {
-    let members = json::object(text)?;
-    let has = |key| members.get(key).is_some();
-    if has("TopicArn")
-        && members
-            .text("Type")
-            .is_some_and(|kind| kind == "Notification")
-    {
-        member(
+    let (layer, inside) = envelopes::open(text)?;
+    Some(match inside {
+        Inside::Nothing => Peeled::without_content(layer),
+        Inside::Json(value) => Peeled::new(vec![layer], text, value, value.into(), Wrapping::Json),
+        Inside::Text(value) => Peeled::new(
+            vec![layer],
             text,
-            &[Layer::Sns],
-            members
-                .get("Message")
-                .filter(|message| message.starts_with('"')),
+            value,
+            json::text(value).into(),
             Wrapping::Quoted,
-        )
-    } else if has("detail-type") && has("source") {
-        member(
-            text,
-            &[Layer::Eventbridge],
-            members.get("detail"),
-            Wrapping::Json,
-        )
-    } else if has("KinesisBatchInfo") || has("DDBStreamBatchInfo") {
-        member(text, &[Layer::StreamFailure], None, Wrapping::Json)
-    } else if has("requestPayload")
-        && members
-            .object("requestContext")
-            .is_some_and(|context| context.get("functionArn").is_some())
-    {
-        member(
-            text,
-            &[Layer::LambdaDestination],
-            members.get("requestPayload"),
-            Wrapping::Json,
-        )
-    } else {
-        let record = json::object(json::array(members.get("Records")?)?.first()?)?;
-        if let Some(sns) = record.object("Sns") {
-            return member(
-                text,
-                &[Layer::Sns],
-                sns.get("Message")
-                    .filter(|message| message.starts_with('"')),
-                Wrapping::Quoted,
-            );
-        }
-        member(text, &[Layer::S3Event], None, Wrapping::Json).filter(|_| {
-            record
-                .text("eventSource")
-                .is_some_and(|source| source == "aws:s3")
-        })
-    }
+        ),
+        Inside::Base64(value) => match encoded::open(&json::text(value)) {
+            Some(Opened::Text(inner, encoding)) => {
+                let layers = [layer]
+                    .into_iter()
+                    .chain(encoding.layers().skip(1))
+                    .collect();
+                Peeled::new(layers, text, value, inner, Wrapping::QuotedBase64(encoding))
+            }
+            Some(Opened::Unreadable(why)) => Peeled::unreadable(why),
+            None => Peeled::without_content(layer),
+        },
+    })
 }
 
-/// Many plain words are valid base64, so it counts only if gzip or readable text comes out.
-fn peel_base64(whole: &str) -> Option<Peeled> {
-    let text = Some(whole.trim()).filter(|text| text.len() >= 8)?;
-    let (bytes, at) = (BASE64_STANDARD.decode(text).ok()?, json::span(whole, text));
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        let mut inner = Vec::new();
-        let inner = match flate2::read::MultiGzDecoder::new(&bytes[..])
-            .take(MOST_BYTES + 1)
-            .read_to_end(&mut inner)
-        {
-            Ok(length) if length as u64 > MOST_BYTES => {
-                Err("It is gzip that expands to more than 4 MiB.".into())
-            }
-            Ok(_) => {
-                String::from_utf8(inner).map_err(|_| "It is gzip with binary data inside.".into())
-            }
-            Err(error) => Err(format!("It is damaged gzip: {error}.")),
-        };
-        return Some(Peeled {
-            layers: &[Layer::Base64, Layer::Gzip],
-            inner: Some(inner.map(|text| Inner {
-                text,
-                at,
-                wrapping: Wrapping::GzipBase64,
-            })),
-        });
+fn peel_array(text: &str) -> Option<Peeled> {
+    if text.contains("S3Pointer") && Pointer::read(text).is_some() {
+        return Some(Peeled::without_content(Layer::S3Pointer));
     }
-    let readable = |text: &String| {
-        json::is_container(text)
-            || (text.len() >= 12 && text.chars().all(|c| !c.is_control() || c.is_whitespace()))
-    };
-    let text = String::from_utf8(bytes).ok().filter(readable)?;
-    Some(Peeled {
-        layers: &[Layer::Base64],
-        inner: Some(Ok(Inner {
+    let payload = text
+        .contains("\"callbacks\"")
+        .then(|| Call::of_celery(text)?.payload())??;
+    Some(Peeled::new(
+        Vec::new(),
+        text,
+        payload,
+        payload.into(),
+        Wrapping::Json,
+    ))
+}
+
+fn peel_string(text: &str) -> Option<Peeled> {
+    let inner = json::is_valid(text).then(|| json::text(text.trim()))?;
+    let leads_on =
+        json::is_container(&inner) || inner.starts_with('"') || peel_base64(&inner).is_some();
+    leads_on.then(|| {
+        Peeled::new(
+            vec![Layer::JsonString],
             text,
-            at,
-            wrapping: Wrapping::Base64,
-        })),
+            text.trim(),
+            inner.into(),
+            Wrapping::Quoted,
+        )
+    })
+}
+
+fn peel_base64(whole: &str) -> Option<Peeled> {
+    let text = whole.trim();
+    Some(match encoded::open(text)? {
+        Opened::Text(inner, encoding) => Peeled::new(
+            encoding.layers().collect(),
+            whole,
+            text,
+            inner,
+            Wrapping::Base64(encoding),
+        ),
+        Opened::Unreadable(why) => Peeled::unreadable(why),
     })
 }
 
 fn peel(text: &str) -> Option<Peeled> {
+    // .NET writes a byte-order mark before its JSON.
+    if let Some(json) = text
+        .strip_prefix('\u{feff}')
+        .filter(|json| json::is_container(json))
+    {
+        return Some(Peeled::new(
+            Vec::new(),
+            text,
+            json,
+            json.into(),
+            Wrapping::Json,
+        ));
+    }
     match text.trim_start().as_bytes().first()? {
         b'{' => peel_object(text),
-        b'[' => {
-            let class = json::text(json::array(text).filter(|items| items.len() == 2)?[0]);
-            member(text, &[Layer::S3Pointer], None, Wrapping::Json)
-                .filter(|_| class.ends_with("S3Pointer"))
-        }
-        b'"' => {
-            let inner = json::is_valid(text).then(|| json::text(text.trim()))?;
-            let leads_on = json::is_container(&inner)
-                || inner.starts_with('"')
-                || peel_base64(&inner).is_some();
-            member(
-                text,
-                &[Layer::JsonString],
-                Some(text.trim()),
-                Wrapping::Quoted,
-            )
-            .filter(|_| leads_on)
-        }
+        b'[' => peel_array(text),
+        b'"' => peel_string(text),
         _ => peel_base64(text),
     }
 }
@@ -190,6 +171,8 @@ pub struct Decoded<'a> {
     pub envelopes: Vec<Cow<'a, str>>,
     /// Why decoding stopped short.
     pub undecoded: Option<String>,
+    /// For each of `layers`, the position of its text among [`Self::texts`].
+    depths: Vec<usize>,
 }
 
 pub fn decode(body: &str) -> Decoded<'_> {
@@ -198,21 +181,26 @@ pub fn decode(body: &str) -> Decoded<'_> {
         payload: body.into(),
         envelopes: Vec::new(),
         undecoded: None,
+        depths: Vec::new(),
     };
-    while let Some(peeled) = peel(&decoded.payload) {
-        let inner = match peeled.inner.transpose() {
-            Ok(_) if decoded.envelopes.len() == MOST_LAYERS => {
-                Err(format!("It has more than {MOST_LAYERS} layers."))
+    while let Some(Peeled { layers, content }) = peel(&decoded.payload) {
+        let depth = decoded.envelopes.len();
+        if depth == MOST_LAYERS {
+            decoded.undecoded = Some(format!("It has more than {MOST_LAYERS} layers."));
+            break;
+        }
+        decoded.layers.extend(layers);
+        decoded.depths.resize(decoded.layers.len(), depth);
+        match content {
+            Content::Inner(inner) => decoded
+                .envelopes
+                .push(std::mem::replace(&mut decoded.payload, inner.text.into())),
+            Content::Nothing => break,
+            Content::Unreadable(why) => {
+                decoded.undecoded = Some(why);
+                break;
             }
-            inner => inner,
-        };
-        decoded.undecoded = inner.as_ref().err().cloned();
-        let Ok(inner) = inner else { break };
-        decoded.layers.extend(peeled.layers);
-        let Some(inner) = inner else { break };
-        decoded
-            .envelopes
-            .push(std::mem::replace(&mut decoded.payload, inner.text.into()));
+        }
     }
     decoded
 }
@@ -238,64 +226,144 @@ impl Decoded<'_> {
             .map(|text| &**text)
     }
 
+    fn depth_of(&self, is_wanted: impl Fn(Layer) -> bool) -> Option<usize> {
+        Some(self.depths[self.layers.iter().position(|layer| is_wanted(*layer))?])
+    }
+
     /// The first envelope that is of this kind.
     pub fn envelope(&self, layer: Layer) -> Option<json::Members<'_>> {
-        let texts = self.layers.contains(&layer).then(|| self.texts())?;
-        json::object(
-            texts
-                .into_iter()
-                .find(|text| peel(text).is_some_and(|peeled| peeled.layers == [layer]))?,
-        )
+        json::object(self.texts().nth(self.depth_of(|other| other == layer)?)?)
+    }
+
+    /// The texts that a framework put around the payload, innermost first. A path may start at any of them too.
+    pub fn framework_envelopes(&self) -> impl Iterator<Item = &str> {
+        let from = self
+            .depth_of(Layer::is_framework)
+            .unwrap_or(self.envelopes.len());
+        self.envelopes[from..].iter().rev().map(|text| &**text)
+    }
+
+    /// The text inside all that AWS and encodings put around it, with a framework's envelope still on.
+    pub fn as_published(&self) -> &str {
+        let is_binary = |layer| matches!(layer, Layer::Protobuf | Layer::Binary);
+        let depth = self.depth_of(|layer| layer.is_framework() || is_binary(layer));
+        depth
+            .and_then(|depth| self.texts().nth(depth))
+            .unwrap_or(&self.payload)
+    }
+
+    pub fn is_binary(&self) -> bool {
+        self.layers
+            .iter()
+            .any(|layer| matches!(layer, Layer::Protobuf | Layer::Binary))
+    }
+
+    pub fn pointer(&self) -> Option<Pointer> {
+        self.layers
+            .contains(&Layer::S3Pointer)
+            .then(|| Pointer::read(&self.payload))?
+    }
+
+    /// Whether it holds something that no search can look into.
+    pub fn is_unreadable(&self) -> bool {
+        self.undecoded.is_some() || encoded::is_opaque(&self.payload)
+    }
+
+    /// What its fields hold in base64, and an S3 event's keys without their URL encoding.
+    pub fn texts_in_fields(&self) -> Vec<String> {
+        let mut found: Vec<String> = encoded::in_fields(&self.payload).collect();
+        let mut read = 0;
+        for _ in 1..MOST_LAYERS {
+            let unread = std::mem::replace(&mut read, found.len())..found.len();
+            let deeper: Vec<String> = found[unread]
+                .iter()
+                .flat_map(|text| encoded::in_fields(text))
+                .collect();
+            found.extend(deeper);
+        }
+        if self.layers.contains(&Layer::S3Event) {
+            json::leaves(&self.payload, &mut |keys, value| {
+                if keys.last().is_some_and(|key| key == "key") {
+                    found.push(
+                        percent_decode_str(&json::text(value).replace('+', " "))
+                            .decode_utf8_lossy()
+                            .into(),
+                    );
+                }
+            });
+        }
+        found
     }
 }
 
-/// Rebuilds `text` from the inside out. `change` gets each layer's text, and where in it the next layer in lies, if there
-/// is one; `None` leaves it alone. Bytes outside a change are kept.
-pub(super) fn rewrap(
-    text: &str,
-    change: &impl Fn(&str, Option<Range<usize>>) -> Result<Option<String>, String>,
-) -> Result<Option<String>, String> {
-    fn at_depth(
-        text: &str,
-        depth: usize,
-        change: &impl Fn(&str, Option<Range<usize>>) -> Result<Option<String>, String>,
-    ) -> Result<Option<String>, String> {
-        let Some(Ok(inner)) = peel(text)
-            .and_then(|peeled| peeled.inner)
-            .filter(|_| depth < MOST_LAYERS)
-        else {
-            return change(text, None);
-        };
-        let Some(changed) = at_depth(&inner.text, depth + 1, change)? else {
-            return change(text, Some(inner.at));
-        };
-        let written = match inner.wrapping {
-            Wrapping::Json if !json::is_valid(&changed) => {
-                return Err("its envelope takes only JSON, and the new payload is not JSON".into());
-            }
-            Wrapping::Json => changed,
-            Wrapping::Quoted => json::quote(&changed),
-            Wrapping::Base64 => BASE64_STANDARD.encode(changed),
-            Wrapping::GzipBase64 => {
-                let mut gzip =
-                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-                BASE64_STANDARD.encode(
-                    gzip.write_all(changed.as_bytes())
-                        .and_then(|()| gzip.finish())
-                        .map_err(|error| error.to_string())?,
-                )
-            }
-        };
-        let whole = [&text[..inner.at.start], &written, &text[inner.at.end..]].concat();
-        Ok(Some(
-            change(&whole, Some(inner.at.start..inner.at.start + written.len()))?.unwrap_or(whole),
-        ))
+/// One layer's text, as [`rewrap`] meets it.
+pub(super) struct Level<'a> {
+    pub text: &'a str,
+    /// 0 for the body.
+    pub depth: usize,
+    /// Where in it the next layer in lies. None for the payload.
+    pub inner: Option<Range<usize>>,
+}
+
+type Change<'a> = &'a dyn Fn(Level) -> Result<Option<String>, String>;
+
+fn wrap(wrapping: Wrapping, text: String) -> Result<String, String> {
+    match wrapping {
+        Wrapping::Json if !json::is_valid(&text) => {
+            Err("its envelope takes only JSON, and the new payload is not JSON".into())
+        }
+        Wrapping::Json => Ok(text),
+        Wrapping::Quoted => Ok(json::quote(&text)),
+        Wrapping::Base64(encoding) => encoding.encode(&text),
+        Wrapping::QuotedBase64(encoding) => Ok(json::quote(&encoding.encode(&text)?)),
     }
-    at_depth(text, 0, change)
+}
+
+fn rewrap_from(text: &str, depth: usize, change: Change) -> Result<Option<String>, String> {
+    let inner = match peel(text) {
+        Some(Peeled {
+            content: Content::Inner(inner),
+            ..
+        }) if depth < MOST_LAYERS => inner,
+        _ => {
+            return change(Level {
+                text,
+                depth,
+                inner: None,
+            });
+        }
+    };
+    let Some(changed) = rewrap_from(&inner.text, depth + 1, change)? else {
+        return change(Level {
+            text,
+            depth,
+            inner: Some(inner.at),
+        });
+    };
+    let written = wrap(inner.wrapping, changed)?;
+    let whole = [&text[..inner.at.start], &written, &text[inner.at.end..]].concat();
+    let at = inner.at.start..inner.at.start + written.len();
+    Ok(Some(
+        change(Level {
+            text: &whole,
+            depth,
+            inner: Some(at),
+        })?
+        .unwrap_or(whole),
+    ))
+}
+
+/// Rebuilds `text` from the inside out. `change` gets each layer, and `None` leaves it alone. Bytes outside a change
+/// are kept. A binary payload that is changed becomes the text that stood for it.
+pub(super) fn rewrap(text: &str, change: Change) -> Result<Option<String>, String> {
+    rewrap_from(text, 0, change)
 }
 
 #[cfg(test)]
 pub(super) mod tests {
+    use std::io::Write;
+
+    use base64::{Engine, prelude::BASE64_STANDARD};
     use serde_json::json;
 
     use super::*;

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use model::{Edit, ErrorKind, Message, Result};
+use model::{Edit, ErrorKind, Layer, Message, Result};
 
 use super::{
-    decode::rewrap,
-    json,
+    Decoded, decode,
+    decode::{Level, rewrap},
+    envelopes, json,
     path::{Path, Step, find},
 };
 
@@ -107,6 +108,134 @@ fn remove(payload: &str, steps: &[Step]) -> Option<String> {
     splice(payload, changes)
 }
 
+/// Why no edit can reach this payload.
+fn obstacle(decoded: &Decoded) -> Option<&'static str> {
+    if decoded.layers.contains(&Layer::S3Pointer) {
+        Some("its payload is in S3, and the message only points to it")
+    } else if decoded.is_binary() {
+        Some("its payload is binary, and Nixie has no schema to write it with")
+    } else if decoded.payload.starts_with("O:") && decoded.payload.ends_with('}') {
+        Some("its payload is a PHP object, which records the length of each value")
+    } else if decoded
+        .layers
+        .last()
+        .is_some_and(|layer| layer.is_framework())
+        && envelopes::open(&decoded.payload)
+            .is_some_and(|(layer, _)| layer != Layer::Dramatiq && layer.is_framework())
+    {
+        Some("its payload could not be taken out of its envelope")
+    } else {
+        None
+    }
+}
+
+/// A path is the payload's, unless it leads only into a framework's envelope, as `$.options.retries` does.
+fn depth_for(decoded: &Decoded, steps: &[Step]) -> usize {
+    let innermost = decoded.envelopes.len();
+    let leads_into = |text: &str| steps.len() > 1 && !find(&steps[..1], text).is_empty();
+    if leads_into(&decoded.payload) {
+        return innermost;
+    }
+    decoded
+        .framework_envelopes()
+        .position(leads_into)
+        .map_or(innermost, |outward| innermost - 1 - outward)
+}
+
+fn set_value(
+    payload: &str,
+    steps: &[Step],
+    path: &str,
+    value: &str,
+) -> Result<Option<String>, String> {
+    if let Some(inside) = envelopes::payload_path(payload)
+        .filter(|_| find(&steps[..steps.len().min(1)], payload).is_empty())
+    {
+        return Err(format!(
+            "{path} would be added to its envelope, and its payload is under {inside}"
+        ));
+    }
+    let value = if json::is_valid(value) {
+        value.trim().into()
+    } else {
+        json::quote(value)
+    };
+    let parents = &steps[..steps.len().saturating_sub(1)];
+    let places = find(steps, payload).len().max(find(parents, payload).len());
+    if payload.len() + places * (value.len() + path.len()) > 8 << 20 {
+        return Err("it would grow far past SQS's limit of 1 MiB".into());
+    }
+    set(payload, steps, &value)
+        .map(Some)
+        .ok_or_else(|| format!("{path} leads through a value that is not an object"))
+}
+
+fn replace_payload(payload: &str, new: &str) -> Result<Option<String>, String> {
+    if json::is_container(payload)
+        && let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(new)
+    {
+        return Err(format!(
+            "the payload was JSON, and the new one is not ({error})"
+        ));
+    }
+    Ok((new != payload).then(|| new.into()))
+}
+
+/// Edits inside the strings on the path that hold JSON or base64. None if there are none.
+fn edit_in_strings(
+    payload: &str,
+    edit: &Edit,
+    steps: &[Step],
+) -> Option<Result<Option<String>, String>> {
+    let holds_json =
+        |value: &&str| value.starts_with('"') && json::is_container(&decode(value).payload);
+    let strings_after = |taken: usize| {
+        find(&steps[..taken], payload)
+            .into_iter()
+            .filter(holds_json)
+            .collect::<Vec<_>>()
+    };
+    let (taken, strings) = (1..steps.len())
+        .map(|taken| (taken, strings_after(taken)))
+        .find(|(_, strings)| !strings.is_empty())?;
+    let change = |string: &str| {
+        let changed = edit_text(string, edit, &steps[taken..]).transpose()?;
+        Some(changed.map(|changed| (json::span(payload, string), changed)))
+    };
+    let changes: Result<Vec<_>, _> = strings.into_iter().filter_map(change).collect();
+    Some(changes.map(|changes| splice(payload, changes)))
+}
+
+fn edit_payload(payload: &str, edit: &Edit, steps: &[Step]) -> Result<Option<String>, String> {
+    if let Some(edited) = edit_in_strings(payload, edit, steps) {
+        return edited;
+    }
+    match edit {
+        Edit::Payload(new) => replace_payload(payload, new),
+        Edit::Attributes(_) => Ok(None),
+        _ if !json::is_container(payload) => Err("its payload is not JSON".into()),
+        Edit::Set { path, value } => set_value(payload, steps, path, value),
+        Edit::Remove(_) => Ok(remove(payload, steps)),
+    }
+}
+
+/// Makes the edit in the payload inside `text`, and wraps it again. None if nothing changes.
+fn edit_text(text: &str, edit: &Edit, steps: &[Step]) -> Result<Option<String>, String> {
+    let decoded = decode(text);
+    let is_unchanged = matches!(edit, Edit::Payload(new) if *new == decoded.payload);
+    if let Some(why) = obstacle(&decoded).filter(|_| !is_unchanged) {
+        return Err(why.into());
+    }
+    let depth = depth_for(&decoded, steps);
+    rewrap(text, &|level: Level| {
+        if level.depth == depth {
+            edit_payload(level.text, edit, steps)
+        } else {
+            Ok(None)
+        }
+    })
+}
+
 pub struct Editor(Vec<(Edit, Path)>);
 
 impl Editor {
@@ -120,7 +249,16 @@ impl Editor {
                     "Correct it, or put it in double quotes as a string.",
                 ))
             }
-            Edit::Set { path, .. } | Edit::Remove(path) => Ok((edit.clone(), Path::parse(path)?)),
+            Edit::Set { path, .. } | Edit::Remove(path) => {
+                let steps = Path::parse(path)?;
+                if steps.0.iter().any(|step| matches!(step, Step::Anywhere(_))) {
+                    return Err(ErrorKind::Invalid.error(
+                        format!("An edit cannot take the two dots in {path}."),
+                        "Write the whole path.",
+                    ));
+                }
+                Ok((edit.clone(), steps))
+            }
             _ => Ok((edit.clone(), Path(Vec::new()))),
         };
         edits.iter().map(prepare).collect::<Result<_>>().map(Self)
@@ -134,40 +272,10 @@ impl Editor {
     pub fn apply(&self, message: &Message) -> Result<Message, String> {
         let mut edited = message.clone();
         for (edit, Path(steps)) in &self.0 {
-            let change = |payload: &str, inner: Option<Range<usize>>| match edit {
-                _ if inner.is_some() => Ok(None),
-                Edit::Payload(new) if json::is_container(payload) => {
-                    match serde_json::from_str::<serde::de::IgnoredAny>(new) {
-                        Err(error) => Err(format!(
-                            "the payload was JSON, and the new one is not ({error})"
-                        )),
-                        Ok(_) => Ok(Some(new.clone()).filter(|new| new != payload)),
-                    }
-                }
-                Edit::Payload(new) => Ok(Some(new.clone()).filter(|new| new != payload)),
-                Edit::Attributes(_) => Ok(None),
-                _ if !json::is_container(payload) => Err("its payload is not JSON".into()),
-                Edit::Set { path, value } => {
-                    let value = if json::is_valid(value) {
-                        value.trim().into()
-                    } else {
-                        json::quote(value)
-                    };
-                    let places = find(steps, payload)
-                        .len()
-                        .max(find(&steps[..steps.len().saturating_sub(1)], payload).len());
-                    if payload.len() + places * (value.len() + path.len()) > 8 << 20 {
-                        return Err("it would grow far past SQS's limit of 1 MiB".into());
-                    }
-                    set(payload, steps, &value).map(Some).ok_or_else(|| {
-                        format!("{path} leads through a value that is not an object")
-                    })
-                }
-                Edit::Remove(_) => Ok(remove(payload, steps)),
-            };
-            edited.body = rewrap(&edited.body, &change)?.unwrap_or(edited.body);
             if let Edit::Attributes(attributes) = edit {
                 edited.attributes = attributes.clone();
+            } else if let Some(body) = edit_text(&edited.body, edit, steps)? {
+                edited.body = body;
             }
         }
         edited.flaw().map_or(Ok(edited), Err)

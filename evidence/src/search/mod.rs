@@ -1,16 +1,16 @@
 //! The query language of the search box, `--where` and selections.
 
 mod compare;
+mod content;
 mod parse;
 
-use std::{borrow::Cow, cell::OnceCell};
-
 use compare::{Comparison, Operator};
-use model::{Layer, Message};
-pub use parse::quoted;
+pub use content::Content;
+use model::{Evidence, Message};
+pub use parse::{narrowed, quoted};
 use regex::Regex;
 
-use crate::payload::{Decoded, Path, decode, json};
+use crate::{causes::CauseId, payload::Path};
 
 /// What is known of a message without reading its body.
 #[derive(Default)]
@@ -21,7 +21,16 @@ pub struct Facts<'a> {
     pub group: Option<&'a str>,
     pub source: Option<&'a str>,
     pub shape: &'a str,
-    pub cause: &'a str,
+    pub task: Option<&'a str>,
+    /// Every id that its cause goes by.
+    pub cause_ids: &'a [CauseId],
+    /// The ids that its cause had in an earlier release.
+    pub earlier_cause_ids: &'a [CauseId],
+    pub evidence: Evidence,
+    /// Its consumer's logs were not read, so it may have an error that is not known.
+    pub logs_unread: bool,
+    /// Its cause's title and its own error, if it has them.
+    pub errors: [&'a str; 2],
     pub job: Option<i64>,
     pub duplicate: bool,
     pub bystander: bool,
@@ -33,6 +42,7 @@ enum Flag {
     Duplicate,
     Bystander,
     CameBack,
+    LogsUnread,
 }
 
 /// A message attribute, or a path into the payload.
@@ -51,7 +61,11 @@ enum Test {
     Group(String),
     Source(String),
     Shape(String),
-    Cause(String),
+    Task(String),
+    /// None for an id that no cause could have.
+    Cause(Option<CauseId>),
+    Evidence(Evidence),
+    Error(Regex),
     Job(i64),
     /// Against a span of milliseconds: `sent=2027-01-02` is that whole day.
     Sent(Operator, std::ops::Range<i64>),
@@ -60,134 +74,156 @@ enum Test {
 }
 
 #[derive(Clone)]
-struct Term {
-    negated: bool,
-    test: Test,
-    written: String,
+enum Node {
+    Test { test: Test, written: String },
+    Not(Box<Node>),
+    All(Vec<Node>),
+    Any(Vec<Node>),
 }
 
+/// Parts that must all be true.
 #[derive(Clone, Default)]
-pub struct Query(Vec<Term>);
+pub struct Query(Vec<Node>);
 
-/// A message's content, decoded only if a term needs it.
-pub struct Content<'a> {
-    body: &'a str,
-    /// None when it has no attributes.
-    message: Option<&'a Message>,
-    /// It is known to have no envelope.
-    bare: bool,
-    decoded: OnceCell<Decoded<'a>>,
+/// A message matches only what is known to be true of it, so negating what is unknown selects nothing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Truth {
+    No,
+    Unknown,
+    Yes,
 }
 
-impl<'a> Content<'a> {
-    pub fn new(body: &'a str, message: Option<&'a Message>, bare: bool) -> Self {
-        Self {
-            body,
-            message,
-            bare,
-            decoded: OnceCell::new(),
+impl Truth {
+    /// For a search of something that may have been out of reach.
+    fn of_search(is_found: bool, was_out_of_reach: impl FnOnce() -> bool) -> Self {
+        if is_found {
+            Self::Yes
+        } else if was_out_of_reach() {
+            Self::Unknown
+        } else {
+            Self::No
         }
-    }
-
-    pub fn of(message: &'a Message) -> Self {
-        Self::new(&message.body, Some(message), false)
-    }
-
-    fn decoded(&self) -> Option<&Decoded<'a>> {
-        (!self.bare).then(|| self.decoded.get_or_init(|| decode(self.body)))
-    }
-
-    pub fn payload(&self) -> &str {
-        self.decoded().map_or(self.body, |decoded| &decoded.payload)
-    }
-
-    /// Strings come unquoted. An SNS envelope's attributes count as the message's.
-    pub fn values(&self, field: &Field) -> Vec<Cow<'_, str>> {
-        match field {
-            Field::Path(path) => path
-                .find(self.payload())
-                .into_iter()
-                .map(json::text)
-                .collect(),
-            Field::Attribute(name) => {
-                let in_envelope = || {
-                    self.decoded()?
-                        .envelope(Layer::Sns)?
-                        .object("MessageAttributes")?
-                        .object(name)?
-                        .text("Value")
-                };
-                self.message
-                    .and_then(|message| message.attribute(name))
-                    .map(Cow::from)
-                    .or_else(in_envelope)
-                    .into_iter()
-                    .collect()
-            }
-        }
-    }
-
-    fn contains(&self, text: &Regex) -> bool {
-        let once_unescaped = |json: &str| {
-            let mut found = false;
-            if json.contains('\\') {
-                json::tokens(json, &mut |token| {
-                    found = found || text.is_match(&json::text(token))
-                });
-            }
-            found
-        };
-        let attributes = self
-            .message
-            .into_iter()
-            .flat_map(|message| &message.attributes);
-        let mut attributes = attributes
-            .flat_map(|(name, attribute)| [name, attribute.value()])
-            .chain(self.message.and_then(|m| m.group.as_deref()));
-        text.is_match(self.body)
-            || attributes.any(|part| text.is_match(part))
-            || once_unescaped(self.body)
-            || self.decoded().is_some_and(|d| {
-                d.texts()
-                    .skip(1)
-                    .any(|inner| text.is_match(inner) || once_unescaped(inner))
-            })
     }
 }
 
 impl Test {
-    /// None when it takes the message's content to tell.
-    fn on_facts(&self, facts: &Facts) -> Option<bool> {
-        Some(match self {
-            Self::Text(_) | Self::Field(..) => return None,
+    fn reads_content(&self) -> bool {
+        matches!(self, Self::Text(_) | Self::Field(..))
+    }
+
+    fn needs_causes(&self) -> bool {
+        matches!(
+            self,
+            Self::Cause(_)
+                | Self::Evidence(_)
+                | Self::Error(_)
+                | Self::Is(Flag::Bystander | Flag::LogsUnread)
+        )
+    }
+
+    fn on_facts(&self, facts: &Facts) -> bool {
+        match self {
+            Self::Text(_) | Self::Field(..) => false,
             Self::Id(id) => facts.id.eq_ignore_ascii_case(id),
             Self::Group(group) => facts.group.unwrap_or_default() == group,
             Self::Source(name) => model::short_name(facts.source.unwrap_or_default()) == name,
             Self::Shape(shape) => facts.shape == shape,
-            Self::Cause(id) => facts.cause == id,
+            Self::Task(task) => facts.task.unwrap_or_default() == task,
+            Self::Cause(id) => id.is_some_and(|id| {
+                facts.cause_ids.contains(&id) || facts.earlier_cause_ids.contains(&id)
+            }),
+            Self::Evidence(evidence) => facts.evidence == *evidence,
+            Self::Error(text) => facts.errors.iter().any(|error| text.is_match(error)),
             Self::Job(job) => facts.job == Some(*job),
             Self::Sent(operator, span) => operator.accepts(compare::within(facts.sent_at, span)),
             Self::Receives(operator, count) => operator.accepts(facts.receives.cmp(count)),
             Self::Is(Flag::Duplicate) => facts.duplicate,
             Self::Is(Flag::Bystander) => facts.bystander,
             Self::Is(Flag::CameBack) => facts.came_back,
-        })
-    }
-
-    fn on_content(&self, id: &str, content: &Content) -> Option<bool> {
-        match self {
-            Self::Text(text) => {
-                Some(content.contains(text) || (text.as_str().len() >= 8 && text.is_match(id)))
-            }
-            Self::Field(field, comparison) => Some(
-                content
-                    .values(field)
-                    .iter()
-                    .any(|value| comparison.as_ref().is_none_or(|c| c.accepts(value))),
-            ),
-            _ => None,
+            Self::Is(Flag::LogsUnread) => facts.logs_unread,
         }
     }
+
+    fn truth(&self, facts: &Facts, content: Option<&Content>) -> Truth {
+        match (self, content) {
+            (Self::Text(text), Some(content)) => {
+                let is_id = text.as_str().len() >= 8 && text.is_match(facts.id);
+                Truth::of_search(is_id || content.contains(text), || content.is_unreadable())
+            }
+            (Self::Field(field, comparison), Some(content)) => {
+                let values = content.values(field);
+                let is_found = values
+                    .iter()
+                    .any(|value| comparison.as_ref().is_none_or(|it| it.accepts(value)));
+                Truth::of_search(is_found, || {
+                    values.is_empty() && matches!(field, Field::Path(_)) && content.is_unreadable()
+                })
+            }
+            (Self::Error(_) | Self::Cause(_), _) => {
+                Truth::of_search(self.on_facts(facts), || facts.logs_unread)
+            }
+            _ => Truth::of_search(self.on_facts(facts), || self.reads_content()),
+        }
+    }
+}
+
+impl Node {
+    fn truth(&self, facts: &Facts, content: Option<&Content>) -> Truth {
+        let until = |nodes: &[Self], decisive: Truth, otherwise: Truth| {
+            let mut so_far = otherwise;
+            for truth in nodes.iter().map(|node| node.truth(facts, content)) {
+                if truth == decisive {
+                    return truth;
+                }
+                if truth == Truth::Unknown {
+                    so_far = truth;
+                }
+            }
+            so_far
+        };
+        match self {
+            Self::Test { test, .. } => test.truth(facts, content),
+            Self::All(nodes) => until(nodes, Truth::No, Truth::Yes),
+            Self::Any(nodes) => until(nodes, Truth::Yes, Truth::No),
+            Self::Not(node) => match node.truth(facts, content) {
+                Truth::Yes => Truth::No,
+                Truth::Unknown => Truth::Unknown,
+                Truth::No => Truth::Yes,
+            },
+        }
+    }
+
+    fn terms<'a>(&'a self, is_negated: bool, found: &mut Vec<Term<'a>>) {
+        match self {
+            Self::Test { test, written } => found.push(Term {
+                test,
+                written,
+                is_negated,
+            }),
+            Self::Not(node) => node.terms(!is_negated, found),
+            Self::All(nodes) | Self::Any(nodes) => {
+                nodes.iter().for_each(|node| node.terms(is_negated, found))
+            }
+        }
+    }
+
+    fn has(&self, is_wanted: &impl Fn(&Test) -> bool) -> bool {
+        match self {
+            Self::Test { test, .. } => is_wanted(test),
+            Self::Not(node) => node.has(is_wanted),
+            Self::All(nodes) | Self::Any(nodes) => nodes.iter().any(|node| node.has(is_wanted)),
+        }
+    }
+
+    fn reads_content(&self) -> bool {
+        self.has(&Test::reads_content)
+    }
+}
+
+struct Term<'a> {
+    test: &'a Test,
+    written: &'a str,
+    is_negated: bool,
 }
 
 /// A negated term that names something no message has. It would match everything, and is most likely a typo.
@@ -198,84 +234,102 @@ pub enum Suspect<'a> {
 }
 
 impl Query {
+    fn terms(&self) -> Vec<Term<'_>> {
+        let mut terms = Vec::new();
+        self.0.iter().for_each(|node| node.terms(false, &mut terms));
+        terms
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     pub fn reads_content(&self) -> bool {
-        self.0
+        self.0.iter().any(Node::reads_content)
+    }
+
+    /// Whether [`Self::accepts_content`] gives the same answer for as long as the message exists.
+    pub fn content_alone_decides(&self) -> bool {
+        !self
+            .0
             .iter()
-            .any(|term| matches!(term.test, Test::Text(_) | Test::Field(..)))
+            .any(|node| node.reads_content() && node.has(&|test| !test.reads_content()))
     }
 
     pub fn needs_causes(&self) -> bool {
-        self.0
-            .iter()
-            .any(|term| matches!(term.test, Test::Cause(_) | Test::Is(Flag::Bystander)))
+        self.0.iter().any(|node| node.has(&Test::needs_causes))
+    }
+
+    pub fn cause_ids(&self) -> impl Iterator<Item = CauseId> {
+        self.terms().into_iter().filter_map(|term| match term.test {
+            Test::Cause(id) => *id,
+            _ => None,
+        })
     }
 
     /// Whether each message can be judged alone, as a sweep meets it.
     pub fn stands_alone(&self) -> bool {
-        self.0.iter().all(|term| {
-            !term.negated
-                && !matches!(
-                    term.test,
-                    Test::Cause(_)
-                        | Test::Is(_)
+        let needs_a_scan = |test: &Test| {
+            test.needs_causes()
+                || matches!(
+                    test,
+                    Test::Is(_)
                         | Test::Shape(_)
+                        | Test::Task(_)
                         | Test::Job(_)
                         | Test::Receives(..)
                 )
-        })
-    }
-
-    pub fn suspects(&self) -> impl Iterator<Item = (&str, Suspect<'_>)> {
-        self.0
+        };
+        self.terms()
             .iter()
-            .filter(|term| term.negated)
-            .filter_map(|term| match &term.test {
-                Test::Cause(_)
-                | Test::Id(_)
-                | Test::Group(_)
-                | Test::Source(_)
-                | Test::Shape(_)
-                | Test::Job(_) => Some((
-                    &*term.written,
-                    Suspect::Fact(Box::new(|facts| term.test.on_facts(facts) == Some(true))),
-                )),
-                Test::Field(field, _) => Some((&*term.written, Suspect::Field(field))),
-                _ => None,
-            })
+            .all(|term| !term.is_negated && !needs_a_scan(term.test))
     }
 
+    pub fn suspects(&self) -> Vec<(&str, Suspect<'_>)> {
+        let negated = self.terms().into_iter().filter(|term| term.is_negated);
+        let suspects = negated.filter_map(|Term { test, written, .. }| match test {
+            Test::Cause(_)
+            | Test::Id(_)
+            | Test::Group(_)
+            | Test::Source(_)
+            | Test::Shape(_)
+            | Test::Task(_)
+            | Test::Error(_)
+            | Test::Job(_) => Some((
+                written,
+                Suspect::Fact(Box::new(|facts| test.on_facts(facts))),
+            )),
+            Test::Field(field, _) => Some((written, Suspect::Field(field))),
+            _ => None,
+        });
+        suspects.collect()
+    }
+
+    /// Judges the parts that need no content.
     pub fn accepts_facts(&self, facts: &Facts) -> bool {
         self.0
             .iter()
-            .all(|term| term.test.on_facts(facts) != Some(term.negated))
+            .all(|node| node.reads_content() || node.truth(facts, None) == Truth::Yes)
     }
 
-    pub fn accepts_content(&self, id: &str, content: &Content) -> bool {
+    /// Judges the other parts.
+    pub fn accepts_content(&self, facts: &Facts, content: &Content) -> bool {
         self.0
             .iter()
-            .all(|term| term.test.on_content(id, content) != Some(term.negated))
+            .all(|node| !node.reads_content() || node.truth(facts, Some(content)) == Truth::Yes)
     }
 
     /// For a query that [`Self::stands_alone`].
-    pub fn accepts(&self, message: &Message) -> bool {
-        let (id, group, source) = (
-            &message.id,
-            message.group.as_deref(),
-            message.source.as_deref(),
-        );
+    pub fn accepts(&self, message: &Message, content: &Content) -> bool {
         let facts = Facts {
-            id,
+            id: &message.id,
             sent_at: message.sent_at.timestamp_millis(),
             receives: message.receives,
-            group,
-            source,
+            group: message.group.as_deref(),
+            source: message.source.as_deref(),
             ..Facts::default()
         };
-        self.accepts_facts(&facts) && self.accepts_content(id, &Content::of(message))
+        self.accepts_facts(&facts) && self.accepts_content(&facts, content)
     }
 }
 
@@ -298,7 +352,7 @@ mod tests {
         };
         Query::parse(query, "2027-01-02T05:00:00Z".parse().unwrap())
             .unwrap()
-            .accepts(&message)
+            .accepts(&message, &Content::of(&message, None))
     }
 
     #[test]
@@ -327,6 +381,11 @@ mod tests {
             "receives>3 AND acme",
             "$.who~zo",
             "“b c”",
+            "zeta OR acme",
+            "(zeta OR $.amount=10.1) group:eu",
+            "group:us OR (acme receives=4)",
+            "-(zeta OR group:us)",
+            "$..s=A",
         ];
         matching
             .iter()
@@ -341,6 +400,9 @@ mod tests {
             "group:us",
             "acme zeta",
             "sent>2027-01-02",
+            "zeta OR group:us",
+            "(zeta OR acme) group:us",
+            "-(zeta OR acme)",
         ];
         missing
             .iter()
@@ -351,20 +413,25 @@ mod tests {
     fn a_mistake_is_pointed_at_and_never_runs() {
         let mistakes = [
             "\"open",
-            "a OR b",
+            "a b OR c",
+            "a OR b c",
+            "a OR",
+            "OR a",
+            "(a OR b",
+            "()",
+            "evidence:maybe",
             "-gruop:eu",
             "age>2",
             "age=2h",
             "sent<03/04/2027",
             "$.a=",
             "$.a>",
-            "$..a",
+            "$...a",
             "receives>x",
             "-",
             "group:",
             "is:odd",
             "\"\"",
-            "(a)",
             "NOT a",
             "$.a>1OO",
             "$.a!==5",

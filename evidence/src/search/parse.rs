@@ -3,17 +3,18 @@
 use std::ops::Range;
 
 use chrono::{DateTime, NaiveDate};
-use model::{ErrorKind, Result, Time, words::clip};
-use regex::RegexBuilder;
+use model::{ErrorKind, Evidence, Result, Time, words::clip};
+use regex::{Regex, RegexBuilder};
 
 use super::{
-    Field, Flag, Query, Term, Test,
+    Field, Flag, Node, Query, Test,
     compare::{Comparison, Operator, number},
 };
 use crate::payload::{Path, json};
 
 const MOST_BYTES: usize = 4000;
-const FIELDS: &str = "use $.path, attr.NAME, group, cause, source, shape, id, job, is, age, sent or receives, or put the text in double quotes";
+const MOST_DEPTH: usize = 8;
+const FIELDS: &str = "use $.path, attr.NAME, group, cause, error, evidence, source, shape, task, id, job, is, age, sent or receives, or put the text in double quotes";
 
 type Read<'a, T> = Result<(T, &'a str), String>;
 
@@ -98,6 +99,16 @@ fn instant(text: &str) -> Option<Range<i64>> {
     Some(at.timestamp_millis()..at.timestamp_millis() + 1)
 }
 
+fn any_case(text: &str) -> Result<Regex, String> {
+    if text.is_empty() {
+        return Err("the quotes are empty".into());
+    }
+    RegexBuilder::new(&regex::escape(text))
+        .case_insensitive(true)
+        .build()
+        .map_err(|error| error.to_string())
+}
+
 fn field_test(field: Field, rest: &str) -> Read<'_, Test> {
     let Some((operator, rest)) = operator(rest) else {
         return Ok((Test::Field(field, None), rest));
@@ -143,7 +154,17 @@ fn named_test(name: &str, operator: Operator, value: String, now: Time) -> Resul
         ("group", Equal) => Test::Group(value),
         ("source", Equal) => Test::Source(value),
         ("shape", Equal) => Test::Shape(value),
-        ("cause", Equal) => Test::Cause(value.to_lowercase()),
+        ("cause", Equal) => Test::Cause(value.parse().ok()),
+        ("task", Equal) => Test::Task(value),
+        ("error", Equal | Contains) => Test::Error(any_case(&value)?),
+        ("evidence", Equal) => match &*value.to_lowercase() {
+            "unread" => Test::Is(Flag::LogsUnread),
+            "guess" | "guessed" => Test::Evidence(Evidence::Likely),
+            name => Test::Evidence(
+                name.parse()
+                    .map_err(|_| "evidence: takes stated, logged, likely, none or unread")?,
+            ),
+        },
         ("job", Equal) => Test::Job(value.parse().map_err(|_| "job takes a job's number")?),
         ("is", Equal) => Test::Is(match &*value {
             "duplicate" => Flag::Duplicate,
@@ -200,21 +221,158 @@ fn test(text: &str, negated: bool, now: Time) -> Read<'_, Test> {
             rest,
         ));
     }
-    match value(text)? {
-        ((word, false), _) if ["OR", "NOT", "||", "|"].contains(&&*word) || word.starts_with(['(', '!']) => {
-            Err("terms are joined by AND only, and - negates one; put text in double quotes to search for it".into())
+    let ((word, is_quoted), rest) = value(text)?;
+    if !is_quoted && (["OR", "AND"].contains(&&*word)) {
+        return Err(format!("{word} needs a term on each side"));
+    }
+    if !is_quoted && (["NOT", "||", "|"].contains(&&*word) || word.starts_with('!')) {
+        return Err(
+            "write OR for either and - for not, or put the text in double quotes to search for it"
+                .into(),
+        );
+    }
+    // Negated, a mistyped field would be text that no message has, and so match them all.
+    if !is_quoted && negated && (word.contains(['=', '<', '>']) || word.starts_with(['$', '-'])) {
+        return Err(FIELDS.into());
+    }
+    Ok((Test::Text(any_case(&word)?), rest))
+}
+
+/// Why a query cannot be read, and from where.
+struct Mistake<'a> {
+    at: &'a str,
+    why: String,
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    now: Time,
+    depth: usize,
+    /// Inside a negated group, a mistyped field is as dangerous as in a negated term.
+    negations: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn mistake(&self, why: &str) -> Mistake<'a> {
+        Mistake {
+            at: self.rest,
+            why: why.into(),
         }
-        // Negated, a mistyped field would be text that no message has, and so match them all.
-        ((word, false), _) if negated && (word.contains(['=', '<', '>']) || word.starts_with(['$', '-'])) => {
-            Err(FIELDS.into())
+    }
+
+    fn take(&mut self, word: &str) -> bool {
+        let Some(rest) = self.rest.strip_prefix(word) else {
+            return false;
+        };
+        self.rest = rest;
+        true
+    }
+
+    fn group(&mut self) -> Result<Node, Mistake<'a>> {
+        if self.depth == MOST_DEPTH {
+            return Err(self.mistake("brackets go at most 8 deep"));
         }
-        ((word, _), _) if word.is_empty() => Err("the quotes are empty".into()),
-        ((word, _), rest) => Ok((
-            Test::Text(
-                RegexBuilder::new(&regex::escape(&word)).case_insensitive(true).build().map_err(|e| e.to_string())?,
-            ),
-            rest,
-        )),
+        let opening = self.mistake("the closing bracket is missing");
+        self.take("(");
+        self.depth += 1;
+        let nodes = self.nodes()?;
+        self.depth -= 1;
+        if nodes.is_empty() {
+            return Err(Mistake {
+                why: "the brackets are empty".into(),
+                ..opening
+            });
+        }
+        if self.take(")") {
+            Ok(Node::All(nodes))
+        } else {
+            Err(opening)
+        }
+    }
+
+    fn term(&mut self, start: &'a str) -> Result<Node, Mistake<'a>> {
+        let read = |text| {
+            test(text, self.negations > 0, self.now).map_err(|why| Mistake { at: start, why })
+        };
+        let mut text = self.rest;
+        if self.depth > 0 {
+            // A bare word would take the brackets that close after it.
+            let word_ends = text.match_indices(')').map(|(at, _)| at).filter(|at| {
+                let after = text[*at..].trim_start_matches(')');
+                after.is_empty() || after.starts_with(char::is_whitespace)
+            });
+            let mut shorter = word_ends.map(|end| &text[..end]);
+            text = shorter
+                .find(|shorter| read(shorter).is_ok())
+                .unwrap_or(text);
+        }
+        let (test, after) = read(text)?;
+        self.rest = &self.rest[text.len() - after.len()..];
+        Ok(Node::Test {
+            test,
+            written: start[..start.len() - self.rest.len()].into(),
+        })
+    }
+
+    fn node(&mut self) -> Result<Node, Mistake<'a>> {
+        let start = self.rest;
+        let is_negated = self.take("-");
+        self.negations += usize::from(is_negated);
+        let node = if self.rest.starts_with('(') {
+            self.group()?
+        } else {
+            self.term(start)?
+        };
+        self.negations -= usize::from(is_negated);
+        match self.rest.chars().next() {
+            Some(stray) if !stray.is_whitespace() && (stray != ')' || self.depth == 0) => {
+                Err(Mistake {
+                    at: start,
+                    why: format!("{stray} is out of place"),
+                })
+            }
+            _ if is_negated => Ok(Node::Not(Box::new(node))),
+            _ => Ok(node),
+        }
+    }
+
+    /// Nodes that must all be true. People disagree on whether AND or OR binds tighter, so a mix takes brackets.
+    fn nodes(&mut self) -> Result<Vec<Node>, Mistake<'a>> {
+        let mut nodes = Vec::new();
+        let mut is_either = false;
+        loop {
+            self.rest = self.rest.trim_start();
+            if self.rest.is_empty() || (self.depth > 0 && self.rest.starts_with(')')) {
+                return Ok(if is_either {
+                    vec![Node::Any(nodes)]
+                } else {
+                    nodes
+                });
+            }
+            let mixed =
+                self.mistake("a query with both AND and OR needs brackets, as in (a OR b) c");
+            let follows_or = !nodes.is_empty() && self.take("OR ");
+            if nodes.len() > 1 && follows_or != is_either {
+                return Err(mixed);
+            }
+            is_either = follows_or;
+            if !follows_or {
+                self.take("AND ");
+            }
+            self.rest = self.rest.trim_start();
+            nodes.push(self.node()?);
+        }
+    }
+}
+
+/// A query that matches what both `query` and `term` do.
+pub fn narrowed(query: &str, term: &str) -> String {
+    let is_either = Query::parse(query, Time::default())
+        .is_ok_and(|query| matches!(query.0[..], [Node::Any(_)]));
+    match query.trim() {
+        "" => term.into(),
+        query if is_either && !term.is_empty() => format!("({query}) {term}"),
+        query => format!("{query} {term}").trim_end().into(),
     }
 }
 
@@ -227,41 +385,18 @@ impl Query {
                 "Search for a shorter part of the text.",
             ));
         }
-        let (mut terms, mut rest) = (Vec::new(), query.trim_start());
-        while !rest.is_empty() {
-            let (start, negated) = (
-                rest.strip_prefix("AND ").unwrap_or(rest).trim_start(),
-                |text: &str| text.starts_with('-'),
-            );
-            let read = test(
-                start.strip_prefix('-').unwrap_or(start),
-                negated(start),
-                now,
-            )
-            .and_then(|(test, after)| match after.chars().next() {
-                Some(stray) if !stray.is_whitespace() => Err(format!("{stray} is out of place")),
-                _ => Ok((test, after)),
-            });
-            let (test, after) = read.map_err(|why| {
-                let (column, word) = (
-                    query[..query.len() - start.len()].chars().count() + 1,
-                    start.split_whitespace().next().unwrap_or_default(),
-                );
-                ErrorKind::Invalid.error(
-                    format!(
-                        "The query has a mistake at character {column}, “{}”: {why}.",
-                        clip(word, 60)
-                    ),
-                    "Nothing was selected.",
-                )
-            })?;
-            terms.push(Term {
-                negated: negated(start),
-                test,
-                written: start[..start.len() - after.len()].into(),
-            });
-            rest = after.trim_start();
-        }
-        Ok(Self(terms))
+        let mut parser = Parser {
+            rest: query,
+            now,
+            depth: 0,
+            negations: 0,
+        };
+        parser.nodes().map(Self).map_err(|Mistake { at, why }| {
+            let column = query[..query.len() - at.len()].chars().count() + 1;
+            let word = clip(at.split_whitespace().next().unwrap_or_default(), 60);
+            let message =
+                format!("The query has a mistake at character {column}, “{word}”: {why}.");
+            ErrorKind::Invalid.error(message, "Nothing was selected.")
+        })
     }
 }

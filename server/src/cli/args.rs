@@ -182,6 +182,9 @@ pub enum Command {
         /// Print Markdown for the incident channel
         #[arg(long)]
         markdown: bool,
+        /// Group by task, source, group, shape, a $.path or attr.NAME instead
+        #[arg(long, value_name = "FIELD", conflicts_with = "markdown")]
+        by: Option<String>,
     },
     /// Leave a note on a cause; an empty one removes it
     Note {
@@ -332,7 +335,7 @@ pub enum Command {
     /// Print the least IAM policy for this configuration
     IamPolicy {
         /// Optional features to allow as well
-        #[arg(long, value_delimiter = ',', value_parser = ["purge", "move-tasks", "replay", "triggers", "insights", "kms"])]
+        #[arg(long, value_delimiter = ',', value_parser = ["purge", "move-tasks", "replay", "triggers", "insights", "s3", "kms"])]
         with: Vec<String>,
     },
     /// Manage sign-in tokens

@@ -181,6 +181,7 @@ impl Cli {
             words::count(figures.failures()),
             words::percent(figures.cold_share())
         ));
+        report.billed.iter().for_each(say);
         report.cut_short_at.inspect(|at| {
             say(format!(
                 "There was too much to read in full. Before {}, this is only a part.",

@@ -159,7 +159,7 @@ async fn dispatch(args: Args) -> Result<Exit> {
         Command::Messages(read) => cli.messages(read).await,
         Command::Find { query } => cli.find(query).await,
         Command::Show { queue, id, from } => cli.show(&queue, &id, from).await,
-        Command::Causes { read, markdown } => cli.causes(read, markdown).await,
+        Command::Causes { read, markdown, by } => cli.causes(read, markdown, by).await,
         Command::Export { read, format } => cli.export(read, format).await,
         Command::Jobs { command } => cli.jobs(command).await,
         Command::Audit { words } => cli.audit(&words.join(" ")).await,

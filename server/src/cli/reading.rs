@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, io::IsTerminal, time::Duration};
 
-use engine::{Engine, Format, Freshness, PATIENT, ScanOptions, payload};
+use engine::{Engine, Format, Freshness, Matches, PATIENT, ScanOptions, payload};
 use model::{
     Address, Coverage, ErrorKind, Evidence, Explained, Found, ListQuery, Message, Place, Result,
     ScanProgress, Selection, words,
@@ -41,6 +41,19 @@ fn conclude(coverage: Option<&Coverage>) -> Exit {
         .filter(|coverage| !coverage.complete)
         .inspect(|coverage| say(format!("This is not final. The scan saw {coverage}.")));
     Exit::unless_partial(partial.is_some())
+}
+
+/// With nothing found, a payload that could not be read leaves the answer open.
+fn conclude_search(matches: &Matches, found: usize) -> Exit {
+    let exit = conclude(matches.coverage.as_ref());
+    match matches
+        .unreadable
+        .as_ref()
+        .inspect(|unreadable| say(unreadable.to_string()))
+    {
+        Some(_) if found == 0 => Exit::unless_partial(true),
+        _ => exit,
+    }
 }
 
 fn message_cells(message: &Message) -> Vec<String> {
@@ -149,19 +162,25 @@ impl Cli {
 
     pub(super) async fn messages(&self, read: Read) -> Result<Exit> {
         let (queue, place, selection) = self.prepare(read).await?;
-        let (coverage, mut batches) = self
+        let mut matches = self
             .engine
             .messages(&self.actor, &queue, place, &selection, 0..usize::MAX)
             .await?;
+        let mut found = 0;
         let mut headings = &["ID", "SENT", "GROUP", "PAYLOAD"][..];
-        while let Some(batch) = batches.recv().await {
+        while let Some(batch) = matches.batches.recv().await.transpose()? {
+            found += batch.len();
             self.out
-                .table(std::mem::take(&mut headings), batch?, message_cells);
+                .table(std::mem::take(&mut headings), batch, message_cells);
         }
-        if !headings.is_empty() {
-            say("No message matches.");
+        if found == 0 {
+            say(if matches.is_complete() {
+                "No message matches."
+            } else {
+                "No message that was read matches."
+            });
         }
-        Ok(conclude(coverage.as_ref()))
+        Ok(conclude_search(&matches, found))
     }
 
     pub(super) async fn find(&self, query: String) -> Result<Exit> {
@@ -181,7 +200,11 @@ impl Cli {
                     self.ensure_scanned(&queue, Freshness::Current, false)
                         .await?;
                 }
-                let (coverage, mut batches) = self
+                let Matches {
+                    coverage,
+                    unreadable,
+                    mut batches,
+                } = self
                     .engine
                     .messages(&self.actor, &queue, place, &selection, 0..usize::MAX)
                     .await?;
@@ -192,11 +215,10 @@ impl Cli {
                             .map(|message| Found::new(&queue, place, message)),
                     );
                 }
-                Result::<_>::Ok(
-                    coverage
-                        .filter(|coverage| !coverage.complete)
-                        .map(|coverage| format!("The scan saw {coverage}.")),
-                )
+                let partial = coverage
+                    .filter(|coverage| !coverage.complete)
+                    .map(|coverage| format!("The scan saw {coverage}."));
+                Result::<_>::Ok(partial.or(unreadable.map(|unreadable| unreadable.to_string())))
             };
             if let Some(gap) = search.await.unwrap_or_else(|error| {
                 // A queue that may not be read is reported once, and only if it has messages.
@@ -262,10 +284,13 @@ impl Cli {
                     .as_ref()
                     .map(|error| format!("Failed with {error} ({})\n", detail.evidence)),
             );
-            text.extend(
-                (detail.evidence > Evidence::Logged)
-                    .then(|| format!("{}\n", detail.evidence.meaning())),
-            );
+            match detail.evidence {
+                Evidence::None if !detail.logs_read => text.push_str("Its consumer's logs were not read, so why it failed is unknown.\n"),
+                Evidence::None if !detail.meanwhile.is_empty() => text.push_str("Nothing ties it to one of these errors, which were logged while it was being tried:\n"),
+                Evidence::None | Evidence::Likely => text.extend([detail.evidence.meaning(), "\n"]),
+                Evidence::Stated | Evidence::Logged => {}
+            }
+            text.extend(detail.meanwhile.iter().map(|error| format!("  {} × {}\n", words::count(error.count), error.title)));
             text.extend(detail.bystander.then_some(
                 "It only shared a batch with the culprit, and may already have been processed.\n",
             ));
@@ -302,7 +327,12 @@ impl Cli {
         Ok(Exit::AllDone)
     }
 
-    pub(super) async fn causes(&self, read: Read, markdown: bool) -> Result<Exit> {
+    pub(super) async fn causes(
+        &self,
+        read: Read,
+        markdown: bool,
+        by: Option<String>,
+    ) -> Result<Exit> {
         let (queue, place, selection) = self.prepare(read).await?;
         let search = match selection {
             Selection::All => String::new(),
@@ -322,6 +352,7 @@ impl Cli {
                 place,
                 ListQuery {
                     search,
+                    breakdown: by.clone(),
                     ..ListQuery::default()
                 },
                 PATIENT,
@@ -329,7 +360,21 @@ impl Cli {
             .await?
             .unwrap_or_default();
         listing.gaps.iter().for_each(say);
-        if markdown && !self.out.json {
+        listing
+            .unreadable
+            .iter()
+            .map(ToString::to_string)
+            .for_each(say);
+        if by.is_some() {
+            self.out
+                .table(&["COUNT", "VALUE", "SEARCH"], &listing.breakdown, |share| {
+                    vec![
+                        words::count(share.count),
+                        share.label.clone(),
+                        share.term.clone(),
+                    ]
+                });
+        } else if markdown && !self.out.json {
             self.out.text(&Engine::incident_summary(
                 model::short_name(&queue.name),
                 &listing,
@@ -349,11 +394,20 @@ impl Cli {
                     vec![
                         words::count(cause.count),
                         cause.id.clone(),
-                        cause.evidence.to_string(),
+                        cause.basis(),
                         format!("{}{note}", cause.title),
                     ]
                 },
             );
+        }
+        if !markdown && !self.out.json && by.is_none() {
+            for error in listing.causes.iter().flat_map(|cause| &cause.meanwhile) {
+                say(format!(
+                    "Logged meanwhile: {} × {}",
+                    words::count(error.count),
+                    error.title
+                ));
+            }
         }
         Ok(conclude(listing.coverage.as_ref()))
     }
@@ -366,14 +420,16 @@ impl Cli {
             ));
         }
         let (queue, place, selection) = self.prepare(read).await?;
-        let (coverage, mut batches) = self
+        let mut found = 0;
+        let mut matches = self
             .engine
             .export(&self.actor, &queue, place, &selection)
             .await?;
         let on_screen = std::io::stdout().is_terminal();
         self.out.bytes(&format.header());
-        while let Some(batch) = batches.recv().await {
-            let bytes = batch?
+        while let Some(batch) = matches.batches.recv().await.transpose()? {
+            found += batch.len();
+            let bytes = batch
                 .iter()
                 .map(|message| format.record(message))
                 .collect::<Vec<_>>()
@@ -386,6 +442,6 @@ impl Cli {
                 self.out.bytes(&bytes)
             }
         }
-        Ok(conclude(coverage.as_ref()))
+        Ok(conclude_search(&matches, found))
     }
 }

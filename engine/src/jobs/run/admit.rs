@@ -1,6 +1,6 @@
 //! Decides what to do with each message that a run meets.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use model::{ErrorKind, ItemState, Kind, Message, Result};
 
@@ -11,6 +11,7 @@ use crate::{
         route::is_function,
         warnings::{edited, misfit},
     },
+    search::Content,
     triage::hash,
 };
 
@@ -34,7 +35,7 @@ impl Runner<'_> {
                     continue;
                 }
                 Some(_) => continue,
-                None if self.drains(key, &message) => {
+                None if self.drains(key, &message).await => {
                     (self.next_seq, self.counts.remaining) =
                         (self.next_seq + 1, self.counts.remaining + 1);
                     self.next_seq - 1
@@ -49,27 +50,43 @@ impl Runner<'_> {
 
     /// Whether a drain takes this message. It never takes what came after its preview, nor what it sent itself, so
     /// a message that fails straight back is not sent again.
-    fn drains(&mut self, key: u128, message: &Message) -> bool {
+    async fn drains(&mut self, key: u128, message: &Message) -> bool {
         if let Some(&seq) = self.new_ids.get(&key) {
             self.brakes.came_back(seq);
             self.journal.note(Entry::CameBack { seq });
             return false;
         }
-        let masks = &self.engine.masks;
-        let matches = |query: &crate::search::Query| {
-            query.is_empty()
-                || if masks.is_empty() {
-                    query.accepts(message)
-                } else {
-                    query.accepts(&masks.message(message.clone()))
-                }
-        };
-        let (is_wanted, is_late) = (
-            self.drain.as_ref().is_some_and(matches),
-            message.sent_at > self.job.created_at,
-        );
+        let is_wanted = self.matches(message).await;
+        let is_late = message.sent_at > self.job.created_at;
         self.latecomers += u64::from(is_wanted && is_late);
         is_wanted && !is_late
+    }
+
+    async fn matches(&mut self, message: &Message) -> bool {
+        let Some(query) = &self.drain else {
+            return false;
+        };
+        if query.is_empty() {
+            return true;
+        }
+        let masks = &self.engine.masks;
+        let mut offloaded = None;
+        if query.reads_content() {
+            let payload = self
+                .engine
+                .offloaded_payload_of(&self.cleared.account, message)
+                .await;
+            offloaded = payload.map(|payload| masks.payload(payload));
+        }
+        let shown = if masks.is_empty() {
+            Cow::Borrowed(message)
+        } else {
+            Cow::Owned(masks.message(message.clone()))
+        };
+        let content = Content::of(&shown, offloaded.as_deref());
+        let is_match = query.accepts(&shown, &content);
+        self.unreadable += u64::from(!is_match && query.reads_content() && content.is_unreadable());
+        is_match
     }
 
     pub(super) async fn admit_shelved(&mut self, batch: Vec<Shelved>) -> Result<()> {

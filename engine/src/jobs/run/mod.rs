@@ -84,6 +84,8 @@ struct Runner<'a> {
     lapsed_until: Instant,
     /// Messages that a drain would take, had they come before its preview.
     latecomers: u64,
+    /// Messages that a drain left because it could not read their payloads.
+    unreadable: u64,
     next_seq: i64,
     is_resumed: bool,
     /// The `seq` of each message that this job sent, by its new id.
@@ -146,6 +148,7 @@ pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<
         awaited: 0,
         lapsed_until: Instant::now(),
         latecomers: 0,
+        unreadable: 0,
         next_seq: 0,
         is_resumed: false,
         new_ids: HashMap::new(),
@@ -308,7 +311,7 @@ impl Runner<'_> {
             )
             .await;
         if self.drain.is_some() {
-            ending.complete = Some(coverage.complete);
+            ending.complete = Some(coverage.complete && self.unreadable == 0);
             ending.status = match self.latecomers {
                 _ if coverage.reason.as_deref() == Some(DEEP_GROUP) && !sweep.takes_all => {
                     Some(format!(
@@ -317,6 +320,10 @@ impl Runner<'_> {
                 }
                 _ if !coverage.complete => Some(format!(
                     "The sweep saw {coverage}. Some messages may be left."
+                )),
+                _ if self.unreadable > 0 => Some(format!(
+                    "It left {} that it could not read, and that may match.",
+                    words::plural(self.unreadable, "payload")
                 )),
                 0 => None,
                 late => Some(format!(

@@ -15,8 +15,10 @@ use model::{Attribute, ErrorKind, Message, Result};
 use regex::{Regex, escape};
 
 use super::{
-    decode::{decode, rewrap},
+    decode::{Level, decode, rewrap},
     edit::splice,
+    encoded::{self, Opened},
+    envelopes::{self, Call},
     json,
     path::{Path, Step},
 };
@@ -28,6 +30,12 @@ const MOST_SECRETS: usize = 200;
 const DISTINCTIVE: usize = 6;
 /// JSON inside a string inside JSON, and so on. What lies deeper is hidden whole.
 const MOST_NESTED: usize = 8;
+
+// A UUID, or a number such as `ORD-48113`.
+crate::pattern!(
+    REFERENCE,
+    r#"^"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[A-Z]{3,5}-\d+)"$"#
+);
 
 fn holds_json(text: &str) -> bool {
     text.trim_start().starts_with(['{', '[', '"']) && json::is_valid(text)
@@ -76,7 +84,7 @@ impl Masks {
             .try_collect()?;
         let last_key = |path: &Path| {
             path.0.iter().rev().find_map(|step| {
-                if let Step::Key(key) = step {
+                if let Step::Key(key) | Step::Anywhere(key) = step {
                     Some(key.clone())
                 } else {
                     None
@@ -94,7 +102,7 @@ impl Masks {
                     .map(|name| format!("(?i:{})", escape(name))),
             )
             .join("|");
-        let in_text = format!(r#"(?:^|\W)(?:{keys})["']?\s*(?:=>|[:=])\s*"#);
+        let in_text = format!(r#"(?:^|\W|\\0)(?:{keys})["']?\s*(?:=>|[:=]|;s:\d+:)\s*"#);
         Ok(Self {
             key_in_text: (!keys.is_empty()).then(|| pattern(&in_text)).transpose()?,
             patterns: config.patterns.iter().map(pattern).try_collect()?,
@@ -179,6 +187,15 @@ impl Masks {
                 {
                     json::leaves(value, &mut |_, leaf| secrets.push(json::text(leaf).into()));
                 }
+                for inner in
+                    encoded::in_fields(layer).filter(|inner| !is_envelope && holds_json(inner))
+                {
+                    secrets.extend(
+                        self.keyed_values(&inner)
+                            .into_iter()
+                            .map(|value| json::text(value).into()),
+                    );
+                }
                 match if is_envelope {
                     response(layer)
                 } else {
@@ -212,6 +229,15 @@ impl Masks {
             .sorted_by_key(|secret| Reverse(secret.len()))
             .take(MOST_SECRETS)
             .collect()
+    }
+
+    /// A payload that is kept apart from its message.
+    pub fn payload(&self, body: String) -> String {
+        self.message(Message {
+            body,
+            ..Message::default()
+        })
+        .body
     }
 
     /// The hidden values that an edit makes show: masks know each only by where it stood.
@@ -254,19 +280,56 @@ impl Masks {
         secrets
     }
 
-    /// A path of one key is meant for the payload, and not for an envelope's own `id` or `detail`. A function's
-    /// response, which a failure record has beside its payload, counts as one.
+    /// A path of one key is meant for the payload, and not for the `id` or `detail` of one of AWS's envelopes. A
+    /// function's response, which a failure record has beside its payload, counts as one, and so do a task's arguments.
     fn path_values<'a>(&self, layer: &'a str, is_envelope: bool) -> Vec<&'a str> {
-        let own = self
-            .paths
-            .iter()
-            .filter(|path| !is_envelope || path.0.len() > 1)
-            .flat_map(|path| path.find(layer));
-        let answered = response(layer)
-            .into_iter()
+        let is_frameworks = || envelopes::open(layer).is_none_or(|(layer, _)| layer.is_framework());
+        let others = response(layer).into_iter().chain(
+            Call::of_any(layer)
+                .map(|call| call.roots())
+                .unwrap_or_default(),
+        );
+        let mut values = others
             .cartesian_product(&self.paths)
-            .flat_map(|(response, path)| path.find(response));
-        own.chain(answered).collect()
+            .flat_map(|(root, path)| path.find(root))
+            .collect_vec();
+        for path in &self.paths {
+            let found = path.find(layer);
+            let is_for_payload = is_envelope
+                && matches!(path.0[..], [] | [Step::Key(_) | Step::Index(_) | Step::Any]);
+            if !found.is_empty() && (!is_for_payload || (!path.0.is_empty() && is_frameworks())) {
+                values.extend(found);
+            }
+        }
+        values
+    }
+
+    /// A binary payload has no keys, so any of its texts may be one that a path means. Only references stay.
+    fn in_binary(&self, fields: &str, secrets: &[String]) -> Option<String> {
+        let mut values = Vec::new();
+        json::leaves(fields, &mut |_, leaf| {
+            values.extend((!self.paths.is_empty() && !REFERENCE.is_match(leaf)).then_some(leaf));
+        });
+        self.in_json(fields, values, 0..0, secrets, 0)
+    }
+
+    /// None if `text` is not base64 with something to hide in it.
+    fn in_base64<'a>(
+        &self,
+        text: &'a str,
+        secrets: &[String],
+        depth: usize,
+    ) -> Option<Cow<'a, str>> {
+        let Opened::Text(inner, encoding) = encoded::open(text.trim())? else {
+            return Some(MASK.into());
+        };
+        let masked = match encoding.binary {
+            Some(_) => self.in_binary(&inner, secrets),
+            None if depth == MOST_NESTED => Some(MASK.into()),
+            None => Some(self.string(&inner, secrets, depth + 1).into_owned())
+                .filter(|masked| *masked != inner),
+        };
+        Some(encoding.encode(&masked?).unwrap_or(MASK.into()).into())
     }
 
     /// Hides each of `values` whole, and masks within every other key and scalar outside `inner`. None if nothing is hidden.
@@ -308,7 +371,9 @@ impl Masks {
     fn string<'a>(&self, text: &'a str, secrets: &[String], depth: usize) -> Cow<'a, str> {
         match text.trim() {
             _ if secrets.iter().any(|secret| secret == text) => MASK.into(),
-            _ if !holds_json(text) => self.quoting(secrets, text),
+            _ if !holds_json(text) => self
+                .in_base64(text, secrets, depth)
+                .unwrap_or_else(|| self.quoting(secrets, text)),
             _ if depth == MOST_NESTED => MASK.into(),
             json => self
                 .in_json(json, self.keyed_values(json), 0..0, secrets, depth + 1)
@@ -347,12 +412,15 @@ impl Masks {
         }
         let secrets = self.secrets(&message);
         // What cannot be decoded cannot be checked, so none of it is shown.
-        let masked = match decode(&message.body).undecoded {
+        let decoded = decode(&message.body);
+        let is_binary = decoded.is_binary();
+        let mask = |level: Level| match level.inner {
+            None if is_binary => Ok(self.in_binary(level.text, &secrets)),
+            inner => Ok(self.layer(level.text, inner, &secrets)),
+        };
+        let masked = match decoded.undecoded {
             Some(_) => Some(MASK.into()),
-            None => rewrap(&message.body, &|text, inner| {
-                Ok(self.layer(text, inner, &secrets))
-            })
-            .unwrap_or(Some(MASK.into())),
+            None => rewrap(&message.body, &mask).unwrap_or(Some(MASK.into())),
         };
         message.masked = masked.is_some();
         message.body = masked.unwrap_or(message.body);

@@ -320,9 +320,10 @@ fn a_stated_error_survives_masking() {
     let stated = |message| {
         let message = masks().message(message);
         assert!(!format!("{message:?}").contains("SECRET"), "{message:?}");
-        crate::payload::stated_fault(&message, &decode(&message.body))
+        crate::payload::Headers::of(&message, &decode(&message.body))
+            .stated_error()
             .unwrap()
-            .0
+            .fault
             .message
             .unwrap()
     };

@@ -66,6 +66,9 @@ struct Paged<T> {
     next_offset: Option<usize>,
     /// False when the list comes from a partial scan or a read that was cut short.
     complete: bool,
+    /// How many payloads a search could not look into, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unreadable: Option<u64>,
 }
 
 impl Paging {
@@ -94,6 +97,7 @@ impl Paging {
             items,
             next_offset,
             complete,
+            unreadable: None,
         }))
     }
 

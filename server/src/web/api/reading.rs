@@ -108,7 +108,7 @@ pub async fn messages(
     Query(paging): Query<Paging>,
 ) -> Answer<Paged<Message>> {
     let selection = search.query.map_or(Selection::All, Selection::Where);
-    let (coverage, mut batches) = page
+    let mut matches = page
         .engine()
         .messages(
             &page.actor,
@@ -119,10 +119,12 @@ pub async fn messages(
         )
         .await?;
     let mut items = Vec::new();
-    while let Some(batch) = batches.recv().await {
+    while let Some(batch) = matches.batches.recv().await {
         items.extend(batch?);
     }
-    paging.page(items, coverage.is_none_or(|coverage| coverage.complete))
+    let mut answer = paging.page(items, matches.is_complete())?;
+    answer.unreadable = matches.unreadable.map(|unreadable| unreadable.count);
+    Ok(answer)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -179,7 +181,12 @@ pub async fn matches(
             .messages(&page.actor, &at, place, &selection, 0..rows.end - passed)
             .await
         {
-            Ok((coverage, mut batches)) => {
+            Ok(engine::Matches {
+                coverage,
+                unreadable,
+                mut batches,
+            }) => {
+                complete &= unreadable.is_none();
                 complete &= coverage.is_none_or(|scan| scan.complete && scan.seen >= depth);
                 while let Some(batch) = batches.recv().await {
                     for message in batch? {
