@@ -1,6 +1,7 @@
 //! The types that the engine, the pages, the API and the command line share. Nothing here does I/O.
 
 mod access;
+mod answer;
 mod error;
 mod job;
 mod logs;
@@ -12,6 +13,7 @@ mod watch;
 pub mod words;
 
 pub use access::*;
+pub use answer::*;
 pub use error::*;
 pub use job::*;
 pub use logs::*;

@@ -1,9 +1,11 @@
 //! The engine through the real SDK and real SQLite, against the sandbox.
 
+mod blind_spots;
 mod causes;
 mod checks;
 mod contract;
 mod faults;
+mod following;
 mod frameworks;
 mod fuzz;
 mod jobs;
@@ -13,6 +15,8 @@ mod previews;
 mod recordings;
 mod reported_bugs;
 mod retry;
+mod searching;
+mod sending;
 mod simulation;
 mod stale_handles;
 mod stored;

@@ -1,0 +1,1 @@
+//! Stale or missing data is never shown as "all is well".

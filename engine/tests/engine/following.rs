@@ -1,0 +1,1 @@
+//! What a redrive says of "processed" and "came back" was seen.

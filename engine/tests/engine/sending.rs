@@ -1,0 +1,1 @@
+//! A message goes only where, and as, someone chose.
