@@ -18,6 +18,12 @@ fn read_entry(row: &rusqlite::Row) -> rusqlite::Result<AuditEntry> {
 }
 
 impl Engine {
+    /// A result may quote someone's reason, and a mask may be newer than that.
+    fn masked_entry(&self, entry: AuditEntry) -> AuditEntry {
+        let result = self.masks.text(&entry.result).into();
+        AuditEntry { result, ..entry }
+    }
+
     /// `result` goes to Nixie's own log too, so it must hold nothing from a payload.
     pub(crate) async fn audit(
         &self,
@@ -46,12 +52,14 @@ impl Engine {
 
     /// Logs the entries that no server has logged yet, so that what commands do is shipped too.
     pub async fn log_audit_trail(&self) -> Result<()> {
+        self.audit_killed_jobs().await?;
+        let engine = self.clone();
         let select = "SELECT at, actor, action, account, queue, job, result, id FROM audit WHERE NOT logged ORDER BY id";
         self.store
             .durable
             .run(move |db| {
                 let (mut select, mut last) = (db.prepare_cached(select)?, None);
-                for row in select.query_map([], |row| Ok((read_entry(row)?, row.get::<_, i64>(7)?)))? {
+                for row in select.query_map([], |row| Ok((engine.masked_entry(read_entry(row)?), row.get::<_, i64>(7)?)))? {
                     let (AuditEntry { at, actor, action, account, queue, job, result }, id) = row?;
                     let (at, job) = (at.to_rfc3339(), job.map(|job| job.0));
                     tracing::info!(target: "nixie::audit", at, actor, action, account, queue, job, result);
@@ -71,6 +79,7 @@ impl Engine {
         offset: usize,
         limit: usize,
     ) -> Result<Vec<AuditEntry>> {
+        self.audit_killed_jobs().await?;
         let (engine, actor) = (self.clone(), actor.clone());
         let mut words: Vec<String> = search.split_whitespace().map(str::to_lowercase).collect();
         let job = words
@@ -83,7 +92,7 @@ impl Engine {
             .run(move |db| {
                 let mut select =
                     db.prepare("SELECT at, actor, action, account, queue, job, result FROM audit ORDER BY id DESC")?;
-                let entries = select.query_map([], read_entry)?;
+                let entries = select.query_map([], |row| Ok(engine.masked_entry(read_entry(row)?)))?;
                 let wanted = |e: &AuditEntry| {
                     let text =
                         format!("{} {} {} {} {}", e.actor, e.action, e.account, e.queue, e.result).to_lowercase();

@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Address, Error, Kind, Place, Rate, Request, Time, TriggerChange, vocabulary, words};
+use crate::{
+    Address, Answer, Edit, Error, Kind, Place, Rate, Request, Time, TriggerChange, Unknown,
+    vocabulary, words,
+};
 
 /// A number in the store, and a string everywhere else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -95,6 +98,37 @@ pub struct Counts {
     pub came_back: u64,
 }
 
+impl Counts {
+    /// Those done that were neither seen processed nor seen to come back.
+    pub fn of_unknown_fate(self) -> u64 {
+        self.done.saturating_sub(self.processed + self.came_back)
+    }
+}
+
+/// What following a redrive could and could not see.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Findings {
+    /// When Nixie last tried to read the DLQ for returns.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub dlq_read_at: Option<Time>,
+    /// Why more may have come back than were counted.
+    pub returns_unknown: Option<Unknown>,
+    /// Why some are not known to be processed.
+    pub processing_unknown: Option<Unknown>,
+}
+
+impl Edit {
+    /// Without its value, which viewers may not see.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Set { path, .. } => format!("set {path}"),
+            Self::Remove(path) => format!("remove {path}"),
+            Self::Payload(_) => "replace the payload".into(),
+            _ => "replace the attributes".into(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Route {
     /// A queue's or a function's ARN.
@@ -144,6 +178,10 @@ pub struct Job {
     pub reason: Option<String>,
     #[schema(value_type = String)]
     pub rate: Rate,
+    /// It waits while its destination has this many messages waiting.
+    pub max_backlog: Option<u32>,
+    /// What it changes in each message.
+    pub edits: Vec<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Time,
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -153,6 +191,7 @@ pub struct Job {
     /// The time by which a message that fails again would be back.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub follow_until: Option<Time>,
+    pub findings: Findings,
     /// What it is waiting for, or what it found.
     pub status: Option<String>,
     pub error: Option<Error>,
@@ -211,13 +250,40 @@ impl Job {
             }
     }
 
-    /// Whether resuming sends the rest. A sample that was cut short, or could not be sent, is still a sample.
+    /// Whether resuming sends the rest. A sample that was cut short, or could not be sent, is still a sample. One that
+    /// is gone cannot be tried again.
     pub fn has_sent_sample(&self) -> bool {
+        let Counts {
+            done, not_found, ..
+        } = self.counts;
+        let is_spent = done + not_found >= self.preview.sample;
         self.request.try_first.is_some()
             && match self.state {
-                JobState::Trying | JobState::Paused => self.counts.done > 0,
-                state => state == JobState::Cancelled && self.counts.done >= self.preview.sample,
+                JobState::Trying | JobState::Paused => done > 0 || is_spent,
+                JobState::Cancelled => is_spent,
+                _ => false,
             }
+    }
+
+    /// Whether any of the messages that it sent came back, and how many.
+    pub fn returns(&self) -> Answer<u64> {
+        if self.counts.came_back > 0 {
+            return Answer::Yes(self.counts.came_back);
+        }
+        if self.counts.of_unknown_fate() == 0 {
+            return Answer::No;
+        }
+        match (&self.findings.returns_unknown, self.findings.dlq_read_at) {
+            (Some(unknown), _) => Answer::Unknown(unknown.clone()),
+            (None, Some(_)) => Answer::No,
+            (None, None) => Answer::Unknown(Unknown::new(
+                "Nixie has not read the DLQ since they were sent.",
+                format!(
+                    "A running server does, and so does `nixie jobs follow {}`.",
+                    self.id
+                ),
+            )),
+        }
     }
 
     pub fn can_restore(&self) -> bool {
@@ -230,7 +296,11 @@ impl Job {
 
     /// The effect, as a button would state it: "Redrive 212 messages to orders".
     pub fn title(&self) -> String {
-        let (verb, queue) = (self.kind.verb(), &self.queue);
+        let queue = &self.queue;
+        let mut verb = self.kind.verb().to_owned();
+        if !self.edits.is_empty() {
+            verb = format!("Edit and {}", verb.to_lowercase());
+        }
         let estimate = self.preview.drains && self.state != JobState::Finished;
         let count = if self.state == JobState::Preview || !self.kind.has_items() {
             self.preview.count
@@ -302,11 +372,14 @@ pub struct Removal {
     pub at: Time,
     /// When it leaves the archive.
     pub until: Option<Time>,
+    /// What was sent differs from this original.
+    pub was_edited: bool,
 }
 
 impl std::fmt::Display for Removal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let what = match self.kind {
+            Kind::Redrive if self.was_edited => "Edited and redriven",
             Kind::Redrive => "Redriven",
             Kind::Take => "Taken into custody",
             Kind::PutBack => "Put back",

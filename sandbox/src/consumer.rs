@@ -9,6 +9,8 @@ use crate::{
     runtime::{Report, structured_line, wrapped_error},
 };
 
+const HIDDEN_ERROR: &str = "Lager nicht erreichbar";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Ok,
@@ -50,10 +52,14 @@ pub struct Function {
     /// Queue names: the asynchronous DLQ and the on-failure destination.
     pub dlq: Option<String>,
     pub on_failure: Option<String>,
+    pub on_success: Option<String>,
+    pub aliases: Vec<String>,
     /// A container worker, which Lambda's API does not know and whose lines a log shipper wraps.
     pub container: bool,
     /// It logs as JSON, and wraps each record's error in one of its own.
     pub wraps_errors: bool,
+    /// What it logs when it fails does not look like an error.
+    pub hides_errors: bool,
     pub modified_at: i64,
     /// Events that direct invokes handled, when the world keeps a ledger.
     pub handled: Vec<Stored>,
@@ -78,8 +84,11 @@ impl Function {
             custom_log_group: None,
             dlq: None,
             on_failure: None,
+            on_success: None,
+            aliases: Vec::new(),
             container: false,
             wraps_errors: false,
+            hides_errors: false,
             modified_at: 1_790_000_000_000,
             handled: Vec::new(),
             environments: Vec::new(),
@@ -209,7 +218,9 @@ impl World {
         let mut lines = Vec::from_iter(
             opening_line(function.logs, message, &payload).map(|text| format!("INFO {text}")),
         );
-        if let Verdict::Throw(kind, text) = &verdict {
+        if function.hides_errors && verdict != Verdict::Ok {
+            lines.push(format!("INFO {HIDDEN_ERROR}"));
+        } else if let Verdict::Throw(kind, text) = &verdict {
             lines.extend([
                 "ERROR task failed, leaving it for a retry".into(),
                 "Traceback (most recent call last):".into(),
@@ -284,6 +295,9 @@ impl World {
             );
             match &verdict {
                 Verdict::Ok => {}
+                Verdict::Throw(..) if function.hides_errors => {
+                    lines.push((at, info(at, HIDDEN_ERROR)))
+                }
                 Verdict::Throw(kind, text) if partial_responses && wraps_errors => {
                     let mut line = structured_line(at, &id, "ERROR", "Failed to process record");
                     line["error"] = wrapped_error(kind, text);

@@ -41,6 +41,9 @@ pub struct Faults {
     /// Chooses batch entries that fail, given the action and the message.
     #[serde(skip)]
     pub refuse: Option<Refusal>,
+    /// When a receive last lost its answer, or a change of visibility failed. Either can leave a message hidden.
+    #[serde(skip)]
+    pub holds_disturbed_at: Option<i64>,
     /// Counts down at each call's start and end. At zero the call hangs and this is notified.
     #[serde(skip)]
     pub crash: Option<(u32, Arc<Notify>)>,

@@ -175,6 +175,14 @@ async fn handle(sandbox: &Sandbox, parts: &Parts, body: &[u8]) -> Response {
         (_, Service::S3) => s3::get_object(&sandbox.world(), parts.uri.path()),
         (_, Service::Sns) => sns::handle(&sandbox.world(), &action, body),
     };
+    let leaves_hold = match action.as_str() {
+        "ReceiveMessage" => loses_answer,
+        "ChangeMessageVisibilityBatch" => loses_answer || answer.is_err(),
+        _ => false,
+    };
+    if leaves_hold {
+        sandbox.world().faults.holds_disturbed_at = Some(crate::now());
+    }
     if loses_answer {
         answer = Err(refuse(
             "InternalError",

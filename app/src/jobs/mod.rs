@@ -1,7 +1,9 @@
 //! A job's page: its preview until it is confirmed, and then its progress and results.
 
 mod actions;
+mod limits;
 pub mod list;
+mod outcome;
 pub mod preview;
 
 use axum::extract::Path;
@@ -33,6 +35,10 @@ pub fn state(job: &Job) -> AnyView {
         JobState::Interrupted => ui::tag("warn", "Interrupted"),
         JobState::Cancelled => ui::tag("", "Cancelled"),
         JobState::Failed => ui::tag("bad", "Failed"),
+        JobState::Finished if job.counts.came_back >= job.counts.done.max(1) => {
+            ui::tag("bad", "All came back")
+        }
+        JobState::Finished if job.counts.came_back > 0 => ui::tag("warn", "Some came back"),
         JobState::Finished if whole => ui::tag("good", "Done"),
         JobState::Finished => ui::tag(
             "warn",
@@ -114,37 +120,6 @@ fn item_row(page: &Page, job: &Job, item: &Item) -> AnyView {
     .into_any()
 }
 
-/// Did it work?
-fn outcome(job: &Job) -> Option<AnyView> {
-    let (counts, until) = (
-        job.counts,
-        job.follow_until.filter(|_| job.counts.done > 0)?,
-    );
-    let unknown = counts
-        .done
-        .saturating_sub(counts.processed + counts.came_back);
-    let wait = match unknown {
-        0 => String::new(),
-        _ if until > engine::now() => {
-            format!("a failure would be back within {}", ui::until(until))
-        }
-        _ => "not seen in the logs, nor back in the DLQ".into(),
-    };
-    Some(
-        view! {
-            <section>
-                <h2>"Did it work?"</h2>
-                <div class="figures">
-                    {ui::figure("Processed", words::count(counts.processed), "seen in the consumer's logs")}
-                    {ui::figure("Came back", words::count(counts.came_back), "in the DLQ again")}
-                    {ui::figure(if until > engine::now() { "Not known yet" } else { "Not known" }, words::count(unknown), wait)}
-                </div>
-            </section>
-        }
-        .into_any(),
-    )
-}
-
 fn controls(page: &Page, job: &Job) -> AnyView {
     let id = job.id.to_string();
     let button = |action: &str, class: &'static str, label: String| {
@@ -161,9 +136,12 @@ fn controls(page: &Page, job: &Job) -> AnyView {
         format!("the other {}", words::count(job.counts.remaining))
     };
     let resume = match job.state {
+        JobState::Trying if !job.has_sent_sample() => {
+            button("resume", "", "Try the sample again".into())
+        }
         JobState::Trying => button(
             "resume",
-            if job.counts.processed == job.counts.done {
+            if job.counts.done > 0 && job.counts.processed == job.counts.done {
                 "primary"
             } else {
                 ""
@@ -192,11 +170,17 @@ fn controls(page: &Page, job: &Job) -> AnyView {
         _ => button("resume", "primary", "Resume".into()),
     };
     let rate = view! { <input name="rate" value=job.rate.to_string() size="5" required pattern=" *([1-9][0-9]*|max) *" title="A number, or max" aria-label="Messages a second, or max"/><span class="quiet">"a second"</span><button>"Set the rate"</button> };
+    let backlog = view! {
+        <input name="limit" value=job.max_backlog type="number" min="0" placeholder="No limit" aria-label="The backlog at which it waits"/>
+        <button>"Set the backlog limit"</button>
+    };
+    let is_sending = job.state == JobState::Running && job.kind.sends();
     let custody = page.queue_link(&job.address(), "", &[("in", "custody")]);
     view! {
         <div class="row">
             {job.can_resume().then_some(resume)}
-            {(job.state == JobState::Running && job.kind.sends()).then(|| page.form("rate", "row", &[("job", &id)], rate))}
+            {is_sending.then(|| page.form("rate", "row", &[("job", &id)], rate))}
+            {(is_sending && job.kind == Kind::Redrive).then(|| page.form("backlog", "row", &[("job", &id)], backlog))}
             {(job.kind == Kind::Take && job.counts.done > 0).then(|| view! { <a class="button" href=custody>"See them in custody"</a> })}
             {job.is_open().then(|| button("cancel", "", "Stop the job".into()))}
             {job.can_restore().then(|| crate::queue::job_button(page, &job.address(), "restore:all", &[("q", &format!("job:{id}"))], "Restore these messages…"))}
@@ -248,6 +232,7 @@ pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
                     <div class="line quiet">
                         <span>{format!("Job {} on ", job.id)}<a href=page.queue_link(&at, "", &[])>{job.queue.clone()}</a></span>
                         <span class="dot">{format!("by {}, ", job.author)}{job.started_at.map(ui::time)}</span>
+                        {(!job.edits.is_empty()).then(|| view! { <span class="dot">{format!("Edits: {}", job.edits.join(", "))}</span> })}
                         {job.reason.clone().map(|reason| view! { <span class="dot">{format!("“{reason}”")}</span> })}
                     </div>
                 </div>
@@ -268,7 +253,7 @@ pub async fn page(page: Page, Path(id): Path<String>) -> Reply {
                     </div>
                 </section>
             })}
-            {outcome(&job)}
+            <outcome::DidItWork job=job.clone()/>
             {lists.then(|| view! {
                 <section>
                     <div class="bar"><h2>"Results"</h2>{ui::tabs("segments", "Which results", tabs.into())}</div>

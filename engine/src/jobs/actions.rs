@@ -100,9 +100,14 @@ impl Engine {
                 };
                 // For a minute it also destroys what arrives, so nothing may be put back until then.
                 turn.leave_time(clock::millis() + 75_000);
+                let now = aws.describe(&cleared.queue.url).await;
+                let count = now.map_or(job.preview.count, |queue| queue.depth.total());
                 aws.purge(&cleared.queue).await?;
                 self.discard_scans(&cleared.key).await?;
-                "SQS accepted the purge, which can take a minute.".into()
+                format!(
+                    "SQS accepted the purge of about {}, which can take a minute.",
+                    words::messages(count)
+                )
             }
             Kind::Trigger => {
                 cleared.account.read_triggers(0).await;

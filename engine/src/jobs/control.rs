@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use model::{
-    Actor, Confirmation, Counts, Error, ErrorKind, Job, JobId, JobState, Kind, Rate, Request,
-    Result, Role, words,
+    Actor, Confirmation, Error, ErrorKind, Job, JobId, JobState, Kind, Request, Result, Role,
 };
 use rusqlite::{OptionalExtension, params};
 
 use super::{
+    follow::Verdict,
     records::{count, lock_name},
     run,
 };
@@ -27,6 +27,8 @@ pub(super) struct Ending {
     pub complete: Option<bool>,
     /// Seconds within which a message that fails again would be back.
     pub follow_for: Option<i64>,
+    /// It paused because it saw messages come back, and its status should say how many.
+    pub is_for_returns: bool,
 }
 
 impl From<JobState> for Ending {
@@ -37,6 +39,7 @@ impl From<JobState> for Ending {
             status: None,
             complete: None,
             follow_for: None,
+            is_for_returns: false,
         }
     }
 }
@@ -53,16 +56,6 @@ impl From<Error> for Ending {
                 JobState::Failed
             })
         }
-    }
-}
-
-fn totals(job: &Job, counts: Counts) -> String {
-    let [done, failed, not_found] =
-        [counts.done, counts.failed, counts.not_found].map(words::count);
-    if job.kind.has_items() {
-        format!(": {done} done, {failed} failed, {not_found} not found")
-    } else {
-        String::new()
     }
 }
 
@@ -312,56 +305,28 @@ impl Engine {
             return Ok(job);
         };
         self.audit_if_killed(&job).await?;
-        let try_first = job.request.try_first.filter(|_| !job.has_sent_sample());
+        let is_still_trying = !job.has_sent_sample() && changes.try_first != Some(false);
+        let try_first = job.request.try_first.filter(|_| is_still_trying);
         let mut request = Request {
             try_first,
             ..job.request
         };
         request.rate = changes.rate.or(request.rate);
+        request.max_backlog = changes.max_backlog.or(request.max_backlog);
         request.reason = self.checked_reason(changes.reason)?.or(request.reason);
         self.store.durable.write(move |db| {
             db.execute("UPDATE items SET state = 'waiting' WHERE job = ? AND state IN ('failed', 'not_found')", [id.0])?;
             db.execute("UPDATE items SET detail = NULL WHERE job = ? AND state != 'done'", [id.0])?;
-            let update = "UPDATE jobs SET state = 'running', request = ?, counts = ?, cancelling = 0, status = NULL, error = NULL, ended_at = NULL WHERE id = ?";
+            let update = "UPDATE jobs SET state = 'running', request = ?, counts = ?, cancelling = 0, status = NULL, error = NULL, ended_at = NULL, findings = NULL WHERE id = ?";
             db.execute(update, params![json(&request), json(&count(db, id)?), id.0])
         }).await?;
         self.launch(who, "resume ", id, lock).await
     }
 
-    /// A run that was killed wrote no result, so whoever takes the job up next does.
-    async fn audit_if_killed(&self, job: &Job) -> Result<()> {
-        if job.state != JobState::Interrupted || job.ended_at.is_some() {
-            return Ok(());
-        }
-        let result = format!(
-            "interrupted{}. Its process had ended without a result.",
-            totals(job, job.counts)
-        );
-        self.audit(
-            &job.author,
-            &job.kind.to_string(),
-            (&job.account, &job.queue),
-            Some(job.id),
-            &result,
-        )
-        .await
-    }
-
     async fn launch(&self, who: &str, again: &str, id: JobId, lock: Lock) -> Result<Job> {
         let job = self.load_job(id).await?;
-        let title = [Some(job.title()), job.reason.clone()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(": ");
-        self.audit(
-            who,
-            &format!("{again}{}", job.kind),
-            (&job.account, &job.queue),
-            Some(id),
-            &format!("started. {title}"),
-        )
-        .await?;
+        let action = format!("{again}{}", job.kind);
+        self.audit_start(who, &action, &job).await?;
         self.spawn_run(job.clone(), who.into(), lock);
         Ok(job)
     }
@@ -393,29 +358,27 @@ impl Engine {
     }
 
     async fn record_ending(&self, job: &Job, who: &str, ending: Ending) -> Result<()> {
-        let (id, now, state, why) = (
-            job.id,
-            clock::millis(),
-            ending.state,
-            ending
-                .error
-                .as_ref()
-                .map(|error| format!(" {}", error.message)),
-        );
-        let counts = self.store.durable.write(move |db| {
-            let update = "UPDATE jobs SET state = ?, error = ?, status = ?, complete = coalesce(?, complete), counts = ?, ended_at = ?, cancelling = 0,
-                follow_until = coalesce(?, follow_until), followed = 0, revision = revision + 1 WHERE id = ?";
-            let (counts, until) = (count(db, id)?, ending.follow_for.map(|seconds| now + seconds * 1000));
-            db.execute(update, params![state.to_string(), ending.error.as_ref().map(json), ending.status, ending.complete, json(&counts), now, until, id.0]).map(|_| counts)
-        }).await?;
-        self.audit(
-            who,
-            &job.kind.to_string(),
-            (&job.account, &job.queue),
-            Some(id),
-            &format!("{state}{}.{}", totals(job, counts), why.unwrap_or_default()),
-        )
-        .await
+        let mut job = job.clone();
+        let recorded = self.store.durable.write(move |db| {
+            job.state = ending.state;
+            job.counts = count(db, job.id)?;
+            let mut status = Vec::new();
+            if job.state == JobState::Paused && ending.is_for_returns {
+                status.extend(Verdict::of(&job, false).map(|verdict| verdict.to_string()));
+            }
+            status.extend(ending.status.clone());
+            let status = Some(status.join(" ")).filter(|status| !status.is_empty());
+            let now = clock::millis();
+            let follow_until = ending.follow_for.map(|seconds| now + seconds * 1000);
+            db.execute(
+                "UPDATE jobs SET state = ?, error = ?, status = ?, complete = coalesce(?, complete), counts = ?, ended_at = ?, cancelling = 0,
+                    follow_until = coalesce(?, follow_until), followed = 0, revision = revision + 1 WHERE id = ?",
+                params![job.state.to_string(), ending.error.as_ref().map(json), status, ending.complete, json(&job.counts), now, follow_until, job.id.0],
+            )?;
+            Ok((job, ending))
+        });
+        let (job, ending) = recorded.await?;
+        self.audit_end(who, &job, &ending).await
     }
 
     /// Stops a job cleanly, in whichever process runs it. What is done stays done.
@@ -460,30 +423,6 @@ impl Engine {
             (&job.account, &job.queue),
             Some(id),
             "was asked to stop",
-        )
-        .await?;
-        self.load_job(id).await
-    }
-
-    pub async fn set_rate(&self, actor: &Actor, id: JobId, rate: Rate) -> Result<Job> {
-        let job = self.job_for(actor, Role::Operator, id).await?;
-        if !job.kind.has_items() {
-            return Err(ErrorKind::Conflict.error(
-                format!("Job {id} is a {} job, whose rate cannot change.", job.kind),
-                "Cancel it, and start another.",
-            ));
-        }
-        let update = "UPDATE jobs SET request = json_set(request, '$.rate', ?) WHERE id = ?";
-        self.store
-            .durable
-            .run(move |db| db.execute(update, params![rate.to_string(), id.0]))
-            .await?;
-        self.audit(
-            &actor.name,
-            "rate",
-            (&job.account, &job.queue),
-            Some(id),
-            &format!("from {} to {rate} a second", job.rate),
         )
         .await?;
         self.load_job(id).await

@@ -166,11 +166,14 @@ impl Engine {
                 author: row.get(2)?,
                 at,
                 until,
+                was_edited: row.get(4)?,
             })
         };
         let (key, select) = (
             key.to_owned(),
-            format!("SELECT job, kind, author, coalesce(at, started_at) {OF_QUEUE}"),
+            format!(
+                "SELECT job, kind, author, coalesce(at, started_at), coalesce(json_array_length(request, '$.edits'), 0) > 0 {OF_QUEUE}"
+            ),
         );
         self.store.durable.run(move |db| {
             let find = |which| db.prepare_cached(&format!("{select} AND {which}"))?.query_row(params![key, job, seq], read);

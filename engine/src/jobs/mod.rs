@@ -9,12 +9,14 @@ mod erase;
 mod filter;
 mod follow;
 mod history;
+mod limits;
 mod move_tasks;
 mod preview;
 mod records;
 mod request;
 mod route;
 mod run;
+mod trail;
 mod warnings;
 
 pub(crate) use draft::{Draft, NewItem};

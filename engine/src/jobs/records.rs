@@ -1,6 +1,8 @@
 //! Jobs and their items, as rows.
 
-use model::{Actor, Counts, Item, ItemState, Job, JobId, JobState, Request, Result, Role};
+use model::{
+    Actor, Counts, Edit, Findings, Item, ItemState, Job, JobId, JobState, Request, Result, Role,
+};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use crate::{
@@ -9,7 +11,7 @@ use crate::{
 };
 
 const JOB: &str = "SELECT id, kind, account, queue, queue_key, request, preview, state, author, cancelling, complete, counts, status, error,
-    created_at, started_at, ended_at, follow_until FROM jobs";
+    created_at, started_at, ended_at, follow_until, findings FROM jobs";
 pub(super) const ITEM: &str =
     "job, message_id, items.state, target, new_id, maybe_duplicated, detail, fate, at";
 
@@ -38,7 +40,10 @@ fn read_job(row: &Row) -> rusqlite::Result<Job> {
         started_at: time(row, 15)?,
         ended_at: time(row, 16)?,
         follow_until: time(row, 17)?,
+        findings: read_json::<Option<Findings>>(row, 18)?.unwrap_or_default(),
         reason: request.reason.clone(),
+        max_backlog: request.max_backlog,
+        edits: request.edits.iter().map(Edit::summary).collect(),
         rate: request.rate.unwrap_or(model::Rate::MAX),
         request,
     })
@@ -106,6 +111,8 @@ impl Engine {
     /// Blocks. A drain has no items for the messages that it has yet to meet, so those are estimated.
     fn as_it_stands(&self, db: &Connection, job: Job) -> rusqlite::Result<Job> {
         let mut job = self.as_recorded(db, job)?;
+        // A mask may be newer than the reason.
+        job.reason = job.reason.map(|reason| self.masks.text(&reason).into());
         if job.state != JobState::Preview {
             job.counts.remaining =
                 job.total() - job.counts.done - job.counts.failed - job.counts.not_found;

@@ -80,7 +80,7 @@ pub(crate) struct Sweep {
     failing_since: Option<Instant>,
     closed: bool,
     holds_all: bool,
-    at_start: Depth,
+    pub at_start: Depth,
     pub met: Seen,
     group_sizes: HashMap<u64, u32>,
     deleted: u64,

@@ -440,7 +440,10 @@ fn a_purge_and_a_move_task_are_jobs_on_the_audit_trail() {
             .unwrap();
         assert_eq!(
             trail.iter().map(|entry| &*entry.result).collect::<Vec<_>>(),
-            ["finished.", "started. Purge orders-dlq"]
+            [
+                "finished. SQS accepted the purge of about 400 messages, which can take a minute.",
+                "started. Purge orders-dlq, of about 400 messages"
+            ]
         );
     });
 }

@@ -21,5 +21,6 @@ mod simulation;
 mod stale_handles;
 mod stored;
 mod support;
+mod trail;
 mod unfinished;
 mod watching;

@@ -95,6 +95,13 @@ impl Rig {
             .collect()
     }
 
+    /// Makes an empty queue anew, with this redrive policy.
+    pub fn set_policy(&self, queue: &str, dlq: &str, max_receives: u32) {
+        let mut world = self.sandbox.world();
+        world.queues.remove(queue);
+        world.create_pair(queue, dlq, max_receives);
+    }
+
     pub fn bodies(&self, queue: &str) -> Vec<String> {
         self.sandbox
             .world()

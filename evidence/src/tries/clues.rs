@@ -23,6 +23,7 @@ pub enum Strength {
     Detail,
 }
 
+#[derive(Clone)]
 pub struct Clue {
     token: u64,
     strength: Strength,

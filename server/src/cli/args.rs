@@ -366,6 +366,12 @@ pub enum Jobs {
         job: JobId,
         #[arg(long, value_name = "N|max")]
         rate: Option<Rate>,
+        /// Wait while the destination has this many messages waiting
+        #[arg(long, value_name = "N")]
+        max_backlog: Option<u32>,
+        /// Send the rest although the sample could not be sent
+        #[arg(long)]
+        skip_sample: bool,
         #[command(flatten)]
         consent: Consent,
     },
@@ -378,6 +384,12 @@ pub enum Jobs {
     },
     /// Change a running job's rate
     Rate { job: JobId, rate: Rate },
+    /// Change the backlog at which a running job waits
+    Backlog {
+        job: JobId,
+        /// Leave it out to lift the limit
+        limit: Option<u32>,
+    },
     /// Wait to see whether a redrive's messages are processed or come back
     Follow { job: JobId },
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use model::{Confirmation, ErrorKind, Job, JobId, JobState, Kind, Result, words};
+use model::{Answer, Confirmation, ErrorKind, Fate, Job, JobId, JobState, Kind, Result, words};
 
 use super::{
     Cli, Exit,
@@ -25,7 +25,7 @@ fn exit(job: &Job) -> Exit {
         }
         _ if job.state == JobState::Running => Exit::InPart,
         _ if left && counts.done == 0 && counts.maybe_duplicated == 0 => Exit::NoneDone,
-        _ => Exit::unless_partial(left || !job.complete),
+        _ => Exit::unless_partial(left || !job.complete || counts.came_back > 0),
     }
 }
 
@@ -67,6 +67,22 @@ fn totals(job: &Job) -> String {
     )
 }
 
+fn say_what_is_unknown(job: &Job) {
+    if let Answer::Unknown(unknown) = job.returns() {
+        say(format!(
+            "Nixie cannot tell whether any came back. {unknown}"
+        ));
+    }
+    if let Some(unknown) = job
+        .findings
+        .processing_unknown
+        .as_ref()
+        .filter(|_| job.counts.of_unknown_fate() > 0)
+    {
+        say(format!("Some were not seen processed. {unknown}"));
+    }
+}
+
 impl Cli {
     fn show_heading(&self, job: &Job) {
         let account = self.engine.account_label(&job.account);
@@ -103,7 +119,7 @@ impl Cli {
         }
         if job.request.try_first.is_some() {
             let then = if job.request.auto_continue {
-                "follow if the logs show those processed"
+                "follow once those are seen processed"
             } else {
                 "wait for you"
             };
@@ -225,8 +241,13 @@ impl Cli {
             job = self.follow(&job).await?;
         }
         let question = format!(
-            "{} Send the rest?",
-            job.status.as_deref().unwrap_or_default()
+            "{} {}",
+            job.status.as_deref().unwrap_or_default(),
+            if job.has_sent_sample() {
+                "Send the rest?"
+            } else {
+                "Try the sample again?"
+            }
         );
         if job.state == JobState::Trying
             && !yes
@@ -257,14 +278,14 @@ impl Cli {
             .job_items(&self.actor, job.id, true, 0, 5)
             .await?
         {
-            say(format!(
-                "  {} {}: {}",
-                item.id,
-                item.state,
-                item.detail.as_deref().unwrap_or(
-                    "a call got no answer, or its original was never seen to be deleted, so there may be two"
-                )
-            ));
+            let detail = match (&item.detail, item.fate) {
+                (Some(detail), _) => detail,
+                (None, Some(Fate::CameBack)) => "it came back",
+                (None, _) => {
+                    "it may have been sent before, or its original was never seen to be deleted, so there may be two"
+                }
+            };
+            say(format!("  {} {}: {detail}", item.id, item.state));
         }
         if job.state == JobState::Running {
             say(format!(
@@ -302,7 +323,8 @@ impl Cli {
             | Jobs::Resume { job, .. }
             | Jobs::Follow { job }
             | Jobs::Cancel { job, .. }
-            | Jobs::Rate { job, .. },
+            | Jobs::Rate { job, .. }
+            | Jobs::Backlog { job, .. },
         ) = &command
         {
             self.check_account_of(*job).await?;
@@ -352,7 +374,13 @@ impl Cli {
                 say(totals(&engine.job(actor, job).await?));
                 return Ok(Exit::AllDone);
             }
-            Some(Jobs::Resume { job, rate, consent }) => {
+            Some(Jobs::Resume {
+                job,
+                rate,
+                max_backlog,
+                skip_sample,
+                consent,
+            }) => {
                 let job = engine.job(actor, job).await?;
                 self.show_heading(&job);
                 say(format!("  {}", totals(&job)));
@@ -366,6 +394,8 @@ impl Cli {
                     }
                     let changes = Confirmation {
                         rate,
+                        max_backlog,
+                        try_first: skip_sample.then_some(false),
                         reason: consent.reason,
                         ..Confirmation::default()
                     };
@@ -380,6 +410,9 @@ impl Cli {
                 let job = self
                     .follow(&self.wait(&engine.job(actor, job).await?).await?)
                     .await?;
+                if job.state != JobState::Trying {
+                    say_what_is_unknown(&job);
+                }
                 return self.report(&job).await.map(|exit| {
                     if job.counts.processed < job.counts.done {
                         Exit::InPart
@@ -394,6 +427,7 @@ impl Cli {
                 job
             }
             Some(Jobs::Rate { job, rate }) => engine.set_rate(actor, job, rate).await?,
+            Some(Jobs::Backlog { job, limit }) => engine.set_max_backlog(actor, job, limit).await?,
         };
         self.out.one(&job, || totals(&job));
         Ok(Exit::AllDone)

@@ -103,6 +103,7 @@ impl Runner<'_> {
             message,
             unanswered,
             maybe_still_queued,
+            maybe_sent_since_backup,
         } in batch
         {
             match (message, deleters.get(&hash(&item.1)).or(purge.as_ref())) {
@@ -111,9 +112,12 @@ impl Runner<'_> {
                     format!("Job {job} has since deleted it, so it is not sent again."),
                 ),
                 (Some(message), None) => {
-                    let doubt = unanswered.or((maybe_still_queued
-                        && matches!(self.job.kind, Kind::Restore | Kind::PutBack))
-                    .then_some(None));
+                    let goes_back = matches!(self.job.kind, Kind::Restore | Kind::PutBack);
+                    let is_repeat = self.job.kind.sends()
+                        && self.job.kind != Kind::Copy
+                        && maybe_sent_since_backup;
+                    let may_be_there = (maybe_still_queued && goes_back) || is_repeat;
+                    let doubt = unanswered.or(may_be_there.then_some(None));
                     self.admit(item, message, false, doubt).await;
                 }
                 (None, None) => self.skip(

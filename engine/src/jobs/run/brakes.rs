@@ -1,48 +1,41 @@
-//! What slows or stops a running job: the operator, refusals, messages coming back, and a backlog.
+//! What stops a running job: the operator, refusals, and messages that it sees come back.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 
-use model::{Counts, Error, ErrorKind, JobState, Kind, words};
+use model::{Counts, Error, ErrorKind, JobState, Kind};
 use tokio::time::Instant;
 
 use super::{Entry, Runner, deliver::Delivery};
-use crate::{
-    access::Cleared,
-    jobs::{control::Ending, records::load, route::NO_SOURCE},
-};
+use crate::jobs::{control::Ending, records::load, route::NO_SOURCE};
 
 const MOST_REFUSALS_IN_A_ROW: u32 = 30;
-/// A redrive pauses when this many have come back, and they are at least one in twenty.
-const MOST_RETURNS: u64 = 10;
-/// SQS's counters are taken to be no further behind than this, in seconds.
-const COUNTER_LAG: u64 = 90;
+
+/// A redrive pauses when ten have come back, and they are at least one in twenty.
+pub(super) fn is_many_returns(returns: u64, sent: u64) -> bool {
+    returns >= 10 && returns * 20 >= sent
+}
 
 pub(super) struct Brakes {
-    sent: u64,
+    pub sent: u64,
     refused_in_a_row: u32,
     returns: u64,
     /// Items that earlier runs sent. The operator resumed knowing of their returns.
     pub sent_earlier: HashSet<i64>,
     only_lacks_sources: bool,
-    pub holding_back: bool,
-    depth_at_start: u64,
-    sent_history: VecDeque<(Instant, u64)>,
-    looked_at: Instant,
+    /// Since when the DLQ's count has been higher than it should be. Nothing is sent meanwhile.
+    pub suspects_refill_since: Option<Instant>,
     shown: Option<(Counts, Option<String>)>,
 }
 
 impl Brakes {
-    pub fn new(cleared: &Cleared) -> Self {
+    pub fn new() -> Self {
         Self {
             sent: 0,
             refused_in_a_row: 0,
             returns: 0,
             sent_earlier: HashSet::new(),
             only_lacks_sources: true,
-            holding_back: false,
-            depth_at_start: cleared.queue.depth.total(),
-            sent_history: VecDeque::from([(Instant::now(), 0)]),
-            looked_at: Instant::now(),
+            suspects_refill_since: None,
             shown: None,
         }
     }
@@ -98,109 +91,62 @@ impl Brakes {
 impl Runner<'_> {
     /// Four times a second: takes the operator's orders, looks at the queues, and shows progress.
     pub(super) async fn check_in(&mut self) {
+        self.take_orders().await;
+        if self.watches_returns() && is_many_returns(self.brakes.returns, self.brakes.sent) {
+            self.pause(None);
+        }
+        self.ask_counters();
+        let progress = (self.counts, self.status());
+        if self.brakes.shown.as_ref() != Some(&progress) {
+            self.brakes.shown = Some(progress.clone());
+            self.journal.note(Entry::Progress(progress.0, progress.1));
+        }
+    }
+
+    async fn take_orders(&mut self) {
         let id = self.job.id;
         match self.engine.store.durable.run(move |db| load(db, id)).await {
             Ok(Some(job)) if job.cancelling => self.halt(JobState::Cancelled),
-            Ok(Some(job)) if job.rate != self.rate => {
-                (self.rate, self.next_send) = (job.rate, Instant::now())
+            Ok(Some(job)) => {
+                self.backlog.limit = job.max_backlog;
+                if job.rate != self.rate {
+                    self.rate = job.rate;
+                    self.next_send = Instant::now();
+                }
             }
-            Ok(_) => {}
+            Ok(None) => {}
             Err(error) => self.halt(error),
         }
-        let watches_returns = self.job.kind == Kind::Redrive
-            && !self.job.request.ignore_returns
-            && self.lanes.has_ready();
-        let (returns, sent) = (self.brakes.returns, self.brakes.sent);
-        if watches_returns && returns >= MOST_RETURNS && returns * 20 >= sent {
-            self.pause(format!(
-                "{} of the {} sent have come back, so the rest were not sent.",
-                words::count(returns),
-                words::count(sent)
-            ));
-        }
-        let first_look = self.brakes.shown.is_none() && self.job.request.max_backlog.is_some();
-        if first_look || self.brakes.looked_at.elapsed().as_secs() >= 2 {
-            self.brakes.looked_at = Instant::now();
-            self.look_at_backlog().await;
-            if watches_returns {
-                self.look_at_refill().await;
-            }
-        }
-        let status = match (
-            &self.stop,
-            self.sweep.as_ref().and_then(|sweep| sweep.waiting_for()),
-        ) {
-            (Some(_), _) => Some("Stopping, and releasing what it holds.".into()),
-            _ if self.brakes.holding_back => {
-                Some("Paused until the destination's backlog falls.".into())
-            }
-            (_, waiting) => waiting.map(|what| format!("Waiting up to a minute for {what}.")),
-        };
-        if self.brakes.shown.replace((self.counts, status.clone()))
-            != Some((self.counts, status.clone()))
-        {
-            self.journal.note(Entry::Progress(self.counts, status));
-        }
     }
 
-    fn pause(&mut self, why: String) {
-        self.halt(Ending {
-            status: Some(why),
-            ..JobState::Paused.into()
-        });
+    fn status(&self) -> Option<String> {
+        if self.stop.is_some() {
+            return Some("Stopping, and releasing what it holds.".into());
+        }
+        if self.brakes.suspects_refill_since.is_some() {
+            return Some(
+                "The DLQ's count is not falling. Waiting to see whether messages are coming back."
+                    .into(),
+            );
+        }
+        self.backlog_status().or_else(|| {
+            let what = self.sweep.as_ref()?.waiting_for()?;
+            Some(format!("Waiting up to a minute for {what}."))
+        })
     }
 
-    async fn look_at_backlog(&mut self) {
-        let Some(limit) = self.job.request.max_backlog else {
-            return;
-        };
-        self.brakes.holding_back = false;
-        for target in self.router.expected_targets() {
-            self.brakes.holding_back |= self
-                .cleared
-                .account
-                .describe(&target)
-                .await
-                .is_ok_and(|queue| queue.depth.visible > u64::from(limit));
-        }
+    pub(super) fn watches_returns(&self) -> bool {
+        self.job.kind == Kind::Redrive && !self.job.request.ignore_returns
     }
 
-    /// Returns queue up behind what the job has not read yet, so in a long queue only the counters show them.
-    async fn look_at_refill(&mut self) {
-        let brakes = &mut self.brakes;
-        if self
-            .sweep
-            .as_ref()
-            .is_some_and(|sweep| sweep.seen() >= sweep.expected())
-            || brakes
-                .sent_history
-                .back()
-                .is_some_and(|(at, _)| at.elapsed().as_secs() < 10)
-        {
-            return;
-        }
-        brakes.sent_history.push_back((Instant::now(), brakes.sent));
-        while brakes
-            .sent_history
-            .get(1)
-            .is_some_and(|(at, _)| at.elapsed().as_secs() >= COUNTER_LAG)
-        {
-            brakes.sent_history.pop_front();
-        }
-        let surely_counted = if self.sweep.is_some() {
-            brakes.sent_history[0].1
-        } else {
-            0
-        };
-        let Ok(queue) = self.aws.describe(&self.cleared.queue.url).await else {
-            return;
-        };
-        let arrivals = (queue.depth.total() + surely_counted).saturating_sub(brakes.depth_at_start);
-        if arrivals >= (brakes.sent / 4).max(5 * MOST_RETURNS) {
-            self.pause(format!(
-                "About {} have entered the DLQ during this redrive, so the rest were not sent.",
-                words::messages(arrivals)
-            ));
+    /// With no `reason`, it is for the returns that the job has seen. A job with nothing to send just ends.
+    pub(super) fn pause(&mut self, reason: Option<String>) {
+        if self.lanes.has_ready() {
+            self.halt(Ending {
+                is_for_returns: reason.is_none(),
+                status: reason,
+                ..JobState::Paused.into()
+            });
         }
     }
 }

@@ -2,10 +2,13 @@
 //! commit. A crash between any two steps can duplicate it, and says so. It cannot lose it.
 
 mod admit;
+mod backlog;
 mod brakes;
+mod counters;
 mod deliver;
 mod journal;
 mod lanes;
+mod refill;
 mod shelf;
 mod steps;
 
@@ -100,6 +103,10 @@ struct Runner<'a> {
     rate: Rate,
     next_send: Instant,
     brakes: brakes::Brakes,
+    backlog: backlog::Backlog,
+    counters: counters::Counters,
+    /// At most one read of the counters is under way.
+    readings: JoinSet<counters::Reading>,
     counts: Counts,
     stop: Option<Ending>,
 }
@@ -160,7 +167,10 @@ pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<
         deleting: 0,
         rate: job.rate,
         next_send: Instant::now(),
-        brakes: brakes::Brakes::new(&cleared),
+        brakes: brakes::Brakes::new(),
+        backlog: backlog::Backlog::new(job.max_backlog),
+        counters: counters::Counters::new(cleared.queue.depth),
+        readings: JoinSet::new(),
         counts: db.run(move |db| count(db, id)).await?,
         stop: None,
         drain,
@@ -172,6 +182,7 @@ pub(super) async fn run(engine: &Engine, job: &Job, cleared: Cleared) -> Result<
         runner.recall(end).await?;
         let mut sweep = Sweep::begin(&runner.cleared, lock).await?;
         sweep.takes_all = runner.drain.as_ref().is_some_and(Query::is_empty);
+        runner.counters = counters::Counters::new(sweep.at_start);
         runner.sweep = Some(sweep);
     }
     runner.work().await;
@@ -279,6 +290,7 @@ impl Runner<'_> {
                 () = self.engine.stopping.cancelled(), if self.stop.is_none() => self.halt(JobState::Interrupted),
                 _ = tick.tick() => self.check_in().await,
                 Some(step) = self.steps.join_next() => self.settle(crate::joined(step).await),
+                Some(reading) = self.readings.join_next() => self.take_reading(crate::joined(reading).await),
                 () = tokio::time::sleep_until(self.next_send), if paced => {}
                 found = find, if has_room => match found {
                     Ok(Found::Swept(Swept::Quiet)) if idle && (self.awaited == 0 || Instant::now() > self.lapsed_until) => return,

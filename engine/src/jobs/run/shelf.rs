@@ -17,6 +17,8 @@ pub(super) struct Shelved {
     pub unanswered: Option<Option<String>>,
     /// The job that removed it never saw the delete succeed, so the queue may still have it.
     pub maybe_still_queued: bool,
+    /// It is in a store that was restored from a backup, and may have been sent after that was made.
+    pub maybe_sent_since_backup: bool,
 }
 
 pub(super) struct Shelf {
@@ -48,7 +50,8 @@ impl Shelf {
         let (db, job, (from, end)) = (self.db.clone(), self.job, self.range);
         let select = format!(
             "SELECT own.seq, own.message_id, own.state, own.deduplication_id, origin.state IN ('removing', 'sent') OR origin.maybe_duplicated,
-                copies.id IS NOT NULL AND (own.origin_job IS NULL OR origin.place IS NOT NULL), meta, body
+                copies.id IS NOT NULL AND (own.origin_job IS NULL OR origin.place IS NOT NULL),
+                (SELECT restored_at IS NOT NULL FROM jobs WHERE id = coalesce(own.origin_job, own.job)), meta, body
              FROM items AS own LEFT JOIN copies ON copies.id = own.copy LEFT JOIN items AS origin ON origin.job = own.origin_job AND origin.seq = own.origin_seq
              WHERE own.job = ? AND own.seq >= ? AND own.seq < ? AND own.state IN ({}) ORDER BY own.seq LIMIT 1000",
             self.states
@@ -59,7 +62,7 @@ impl Shelf {
             while let Some(row) = rows.next()?.filter(|_| bytes < MOST_BYTES) {
                 let message = row
                     .get::<_, bool>(5)?
-                    .then(|| Stored(row, 6).message())
+                    .then(|| Stored(row, 7).message())
                     .transpose()?;
                 bytes += message.as_ref().map_or(0, Message::size);
                 batch.push(Shelved {
@@ -67,6 +70,7 @@ impl Shelf {
                     unanswered: (word::<ItemState>(row, 2)? == ItemState::Sending)
                         .then_some(row.get(3)?),
                     maybe_still_queued: row.get::<_, Option<bool>>(4)? == Some(true),
+                    maybe_sent_since_backup: row.get::<_, Option<bool>>(6)? == Some(true),
                     message,
                 });
             }

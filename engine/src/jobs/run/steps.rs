@@ -48,15 +48,14 @@ impl Runner<'_> {
             FEW_CALLS
         };
         while self.stop.is_none()
-            && !self.brakes.holding_back
+            && self.brakes.suspects_refill_since.is_none()
+            && self.room() > 0
             && self.sending < most
             && self.next_send <= Instant::now()
         {
             let per_second = self.rate.0.map(|rate| rate.get());
-            let Some(batch) = self.lanes.take(
-                per_second.map_or(10, |rate| rate.min(10) as usize),
-                self.sending >= FEW_CALLS,
-            ) else {
+            let size = self.room().min(per_second.unwrap_or(10).into()).min(10);
+            let Some(batch) = self.lanes.take(size as usize, self.sending >= FEW_CALLS) else {
                 break;
             };
             let batch = self.keep_live(batch);
@@ -66,6 +65,7 @@ impl Runner<'_> {
                     self.next_send.max(credit) + Duration::from_secs(batch.len() as u64) / rate;
             }
             if !batch.is_empty() {
+                self.backlog.begun += batch.len() as u64;
                 self.send(batch);
             }
         }
@@ -216,6 +216,7 @@ impl Runner<'_> {
 
     fn settle_send(&mut self, work: Work, delivery: Delivery) {
         self.ahead = (self.ahead.0 - 1, self.ahead.1 - work.bytes);
+        self.backlog.settled += 1;
         self.counts.maybe_duplicated += u64::from(work.unsure);
         let is_invoke = work
             .target

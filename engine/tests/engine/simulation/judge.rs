@@ -1,4 +1,4 @@
-//! The five promises, checked against the sandbox's ledger.
+//! The first five promises, checked against the sandbox's ledger.
 
 use std::collections::{HashMap, HashSet};
 
@@ -28,10 +28,19 @@ fn admits_a_duplicate(item: &Item) -> bool {
         )
 }
 
-fn admits_lost_answer(job: &Job) -> bool {
-    job.status
-        .as_ref()
-        .is_some_and(|status| status.contains("lost an answer"))
+/// Whether a lost answer or a failed release may have hidden a message during the job. The sandbox decides that. The
+/// job must also say so, or it gets no allowance.
+pub fn excuses_holds(world: &World, job: &Job) -> bool {
+    let created_at = job.created_at.timestamp_millis();
+    let was_disturbed = world
+        .faults
+        .holds_disturbed_at
+        .is_some_and(|at| at >= created_at - 60_000);
+    let said = format!("{:?} {:?}", job.status, job.error);
+    was_disturbed
+        && ["stay hidden", "visible by"]
+            .iter()
+            .any(|words| said.contains(words))
 }
 
 /// Prints what SQS saw of a message, if a promise about it turns out broken.
@@ -100,11 +109,11 @@ pub async fn judge(
     // Holds may outlast a job only if it says so, if a killed process made them, or if they are a competitor's.
     let competed = !scenario.taken.lock().unwrap().0.is_empty();
     let scanned_over_faults = !request.sweeps() || jobs.len() > 1;
-    if last.error.is_some()
-        || admits_lost_answer(last)
-        || sandbox::now() - left_holds_at < 50_000
-        || scanned_over_faults
-    {
+    let is_excused = excuses_holds(&sandbox.world(), last);
+    let was_killed_lately = sandbox::now() - left_holds_at < 50_000;
+    let was_killed_since = left_holds_at > last.created_at.timestamp_millis() - 60_000;
+    let hides_unseen = is_excused || was_killed_since;
+    if is_excused || was_killed_lately || scanned_over_faults {
         sleep(50).await;
     } else if competed {
         sleep(8).await;
@@ -120,7 +129,15 @@ pub async fn judge(
                 .map(|message| (message.id.clone(), message)),
         );
     }
-    let survivors = judge_ledger(&mut sandbox.world(), scenario, round, &jobs, &items, &kept);
+    let survivors = judge_ledger(
+        &mut sandbox.world(),
+        scenario,
+        round,
+        &jobs,
+        &items,
+        &kept,
+        hides_unseen,
+    );
     if !survivors.is_empty() {
         Engine::scanned(
             engine
@@ -160,6 +177,7 @@ fn judge_ledger(
     jobs: &[Job],
     items: &HashMap<String, Vec<Item>>,
     kept: &HashMap<String, Message>,
+    hides_unseen: bool,
 ) -> Vec<String> {
     let (request, last) = (&round.request, jobs.last().unwrap());
     let (competed, consumed) = scenario
@@ -250,7 +268,7 @@ fn judge_ledger(
         // A standard queue acknowledges a delete whose handle an unseen delivery has made stale, and keeps the message.
         // No answer shows that, so the job may report it as late as the next scan.
         let may_outlive_delete = request.sweeps()
-            && ((!fifo && admits_lost_answer(last))
+            && ((!fifo && hides_unseen)
                 || scenario
                     .unseen_deliveries
                     .lock()
@@ -308,9 +326,8 @@ fn judge_ledger(
                 .iter()
                 .position(|letter| letter.n == number(&message.content.body));
             let before = latest.insert((queue, &message.content.group), position);
-            // A new job is a new selection, which may take what an earlier one left behind.
             assert!(
-                before < Some(position) || jobs.len() > 1,
+                before < Some(position),
                 "4: {position:?} overtook {before:?} in its group"
             );
         }

@@ -3,6 +3,7 @@
 //!
 //! `NIXIE_SEEDS=10000` runs more seeds; `NIXIE_SEEDS=41..42` replays one.
 
+mod fates;
 mod judge;
 mod process;
 mod scenario;
@@ -29,13 +30,6 @@ struct Run {
     clock: i64,
     /// When a process last crashed, or ended saying that it could not release everything.
     left_holds_at: i64,
-}
-
-fn admits_holds(job: &Job) -> bool {
-    let said = format!("{:?} {:?}", job.status, job.error);
-    ["stay hidden", "visible by"]
-        .iter()
-        .any(|words| said.contains(words))
 }
 
 impl Run {
@@ -118,7 +112,9 @@ impl Run {
                     );
                     self.left_holds_at = self.clock;
                 }
-                Some(Ok(job)) if admits_holds(&job) => self.left_holds_at = self.clock,
+                Some(Ok(job)) if judge::excuses_holds(&self.sandbox.world(), &job) => {
+                    self.left_holds_at = self.clock
+                }
                 _ => {}
             }
         }
@@ -202,13 +198,15 @@ fn for_each_seed(
     assert_eq!(failed.into_inner().unwrap(), [0; 0], "these seeds failed");
 }
 
+fn seeds(by_default: u64) -> std::ops::Range<u64> {
+    let seeds = std::env::var("NIXIE_SEEDS").unwrap_or(by_default.to_string());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
 #[test]
 fn no_message_is_lost_over_random_jobs_and_faults() {
-    let seeds = std::env::var("NIXIE_SEEDS").unwrap_or("300".into());
-    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
-    for_each_seed(first.parse().unwrap()..end.parse().unwrap(), |seed| {
-        _ = simulate(seed, None)
-    });
+    for_each_seed(seeds(300), |seed| _ = simulate(seed, None));
 }
 
 #[test]

@@ -69,6 +69,15 @@ pub struct Batch {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+pub struct NewBacklog {
+    /// Null lifts the limit.
+    #[schema(required, format = Int64, maximum = 4294967295u32)]
+    #[serde(deserialize_with = "Option::deserialize")]
+    max_backlog: Option<u32>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct NewRate {
     /// Messages a second, or `max`.
     #[schema(value_type = String, pattern = "^([1-9][0-9]{0,8}|max)$")]
@@ -78,6 +87,11 @@ pub struct NewRate {
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resumption {
+    #[schema(format = Int64, maximum = 4294967295u32)]
+    max_backlog: Option<u32>,
+    /// Send the rest although the sample could not be sent.
+    #[serde(default)]
+    skip_sample: bool,
     /// Messages a second, or `max`.
     #[schema(value_type = Option<String>, pattern = "^([1-9][0-9]{0,8}|max)$")]
     rate: Option<Rate>,
@@ -264,7 +278,12 @@ pub async fn confirm(page: Page, Path(job): Path<String>, body: Bytes) -> Answer
 /// Go on with a job that stopped
 #[utoipa::path(post, path = "/jobs/{job}/resume", params(("job" = String, Path)), request_body = Option<Resumption>, responses((status = 200, body = Job)))]
 pub async fn resume(page: Page, Path(job): Path<String>, body: Bytes) -> Answer<Job> {
-    let Resumption { rate, reason } = optional(&body)?;
+    let Resumption {
+        rate,
+        reason,
+        max_backlog,
+        skip_sample,
+    } = optional(&body)?;
     Ok(Json(
         page.engine()
             .resume(
@@ -273,6 +292,8 @@ pub async fn resume(page: Page, Path(job): Path<String>, body: Bytes) -> Answer<
                 Confirmation {
                     rate,
                     reason,
+                    max_backlog,
+                    try_first: skip_sample.then_some(false),
                     ..Confirmation::default()
                 },
             )
@@ -298,6 +319,18 @@ pub async fn rate(
             .set_rate(&page.actor, job.parse()?, new.rate)
             .await?,
     ))
+}
+
+/// Change the destination's backlog at which a job waits
+#[utoipa::path(put, path = "/jobs/{job}/backlog", params(("job" = String, Path)), request_body = NewBacklog, responses((status = 200, body = Job)))]
+pub async fn backlog(
+    page: Page,
+    Path(job): Path<String>,
+    Json(Object(new)): Json<Object<NewBacklog>>,
+) -> Answer<Job> {
+    let engine = page.engine();
+    let job = engine.set_max_backlog(&page.actor, job.parse()?, new.max_backlog);
+    Ok(Json(job.await?))
 }
 
 /// List a queue's SQS move tasks, whoever started them, newest first
