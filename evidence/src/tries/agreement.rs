@@ -308,8 +308,10 @@ impl Jury<'_> {
     fn finding(&self, subject: usize) -> Option<Finding> {
         let verdict = self.verdicts[subject]?;
         let error = self.log.occurrences[verdict.error].error.clone();
+        let named = self.errors(subject, |link| matches!(link, Link::Named(_)));
         (!error.is_wrapper).then_some(Finding {
             error,
+            is_named: named.contains(&verdict.error),
             is_guess: verdict.is_guess,
             bystander: verdict.bystander,
         })

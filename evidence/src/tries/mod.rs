@@ -64,6 +64,8 @@ pub struct Finding {
     pub error: Arc<LoggedError>,
     /// No record or order of records ties the two. It is the only error that fits.
     pub is_guess: bool,
+    /// The error's own record names the message.
+    pub is_named: bool,
     pub bystander: bool,
 }
 
