@@ -116,9 +116,17 @@ fn main() -> Result<()> {
         out.join("nixie.css"),
         sheets.into_iter().collect::<std::io::Result<String>>()?,
     )?;
-    fs::copy(root.join("public/icon.svg"), out.join("icon.svg"))?;
+    for name in ["icon.svg", "idiomorph.min.js"] {
+        fs::copy(root.join("public").join(name), out.join(name))?;
+    }
     let mut version = DefaultHasher::new();
-    for name in ["app.js", "app_bg.wasm", "nixie.css", "icon.svg"] {
+    for name in [
+        "app.js",
+        "app_bg.wasm",
+        "nixie.css",
+        "icon.svg",
+        "idiomorph.min.js",
+    ] {
         fs::read(out.join(name))?.hash(&mut version);
     }
     println!(

@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use engine::Engine;
-use model::{Actor, Address, Error, JobId, Place, Role};
+use model::{Actor, Address, Error, JobId, Place, Role, Time};
 
 pub struct Site {
     pub engine: Engine,
@@ -49,6 +49,8 @@ pub struct Page {
     /// Below the base.
     path: String,
     params: Vec<(String, String)>,
+    /// When the oldest figure on the page was read, if the page has said.
+    pub(crate) read_at: Option<Time>,
 }
 
 /// The server puts the page in each request, once it knows who is asking.
@@ -72,6 +74,15 @@ impl Page {
             actor,
             path: uri.path().into(),
             params,
+            read_at: None,
+        }
+    }
+
+    /// This page, with the age of its own figures in the header.
+    pub(crate) fn as_of(&self, read_at: Option<Time>) -> Self {
+        Self {
+            read_at,
+            ..self.clone()
         }
     }
 

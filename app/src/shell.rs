@@ -5,7 +5,7 @@ use axum::{
     response::{Html, IntoResponse, Response},
 };
 use leptos::{nonce, prelude::*};
-use model::{Error, ErrorKind, Panel, Snapshot, words};
+use model::{Error, ErrorKind, Queue, Snapshot, Time, words};
 
 use crate::{
     islands::{Live, Zone},
@@ -49,25 +49,53 @@ impl Refresh {
     }
 }
 
+/// The queue that the page is about, if it is about one.
+fn own_queue<'a>(page: &Page, snapshot: &'a Snapshot) -> Option<&'a Queue> {
+    let name = page.path().strip_prefix("/queues/")?;
+    snapshot.queues.get(name).map(|queue| &**queue)
+}
+
+#[component]
+fn Age(read_at: Option<Time>) -> impl IntoView {
+    view! {
+        <span class="age relative">{read_at.map_or("not read yet".into(), ui::ago)}</span>
+        <span class="age absolute">{read_at.map(|at| view! { "as of " {ui::time(at)} })}</span>
+    }
+}
+
+/// What is wrong with Nixie itself, above whatever the page claims.
+fn own_faults(page: &Page) -> Vec<AnyView> {
+    let notice = |fault: model::Unknown| {
+        ui::notice(
+            "bad",
+            view! { <p>{fault.reason}" "{ui::prose(&fault.remedy)}</p> },
+        )
+    };
+    page.engine().own_faults().into_iter().map(notice).collect()
+}
+
 /// Account, region and the data's age.
 fn source(page: &Page) -> AnyView {
     let mut snapshots = page.engine().snapshots(&page.actor);
     snapshots.retain(|snapshot| ["", &snapshot.account.name].contains(&page.param("account")));
-    let failing = snapshots
+    let mut queues: Vec<&Queue> = snapshots
         .iter()
-        .filter(|snapshot| snapshot.problems.contains_key(&Panel::Queues))
-        .count();
-    let on_page = |snapshot: &Snapshot| {
-        snapshot
-            .queues
-            .get(page.path().strip_prefix("/queues/")?)?
-            .read_at
-    };
-    let age = snapshots
+        .filter_map(|snapshot| own_queue(page, snapshot))
+        .collect();
+    queues.sort_by_key(|queue| queue.read_at);
+    let is_failing = snapshots
         .iter()
-        .map(|snapshot| on_page(snapshot).or(snapshot.listed_at))
+        .any(|snapshot| snapshot.listing_problem().is_some())
+        || queues.iter().any(|queue| queue.problem.is_some());
+    let listed_at = snapshots
+        .iter()
+        .map(|snapshot| snapshot.listed_at)
         .min()
         .flatten();
+    let read_at = match queues.first() {
+        Some(oldest) => oldest.read_at,
+        None => page.read_at.or(listed_at),
+    };
     let place = match &snapshots[..] {
         [one] => {
             let name = Some(one.account.name.clone()).filter(|name| name != "default");
@@ -84,8 +112,8 @@ fn source(page: &Page) -> AnyView {
             {snapshots.iter().all(|snapshot| snapshot.account.production).then(|| ui::tag("bad", "production")).filter(|_| !snapshots.is_empty())}
             {page.engine().config.read_only.then(|| ui::tag("", "read-only"))}
             <span>{place}</span>
-            <span class="age">{age.map_or("not read yet".into(), ui::ago)}</span>
-            {(failing > 0).then(|| ui::tag("bad", "cannot read"))}
+            <Age read_at/>
+            {is_failing.then(|| ui::tag("bad", "cannot read"))}
         </a>
     }
     .into_any()
@@ -154,7 +182,10 @@ impl Page {
                             true => view! { <noscript inner_html=reload></noscript> }.into_any(),
                             false => view! { <meta http-equiv="refresh" content="2"/> }.into_any(),
                         })}
-                        {site.hydrates.then(|| view! { <HydrationScripts options islands=true root=site.base.clone()/> })}
+                        {site.hydrates.then(|| view! {
+                            <script defer src=asset("idiomorph.min.js")></script>
+                            <HydrationScripts options islands=true root=site.base.clone()/>
+                        })}
                     </head>
                     <body>
                         <header>
@@ -164,7 +195,10 @@ impl Page {
                         </header>
                         {site.demo.then(|| view! { <aside class="demo" aria-label="Demo">"Demo: a simulated shop, not an AWS account. Try anything."</aside> })}
                         <aside class="offline" role="alert">"Nixie is not answering, so this page is out of date."</aside>
-                        <main id="main" data-live=[None, Some("4"), Some("1")][refresh as usize]>{body()}</main>
+                        <main id="main" data-live=[None, Some("4"), Some("1")][refresh as usize]>
+                            {signed_in.then(|| own_faults(self))}
+                            {body()}
+                        </main>
                     </body>
                 </html>
             };

@@ -32,7 +32,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use transfer::{Format, Matches, check_file_size};
 pub use triage::{Freshness, PATIENT, ScanOptions, Spot};
 pub use watch::{
-    AccountView, ConsumerView, NodeKind, Pipeline, PipelineNode, QueuePage, QueueView, Status,
+    AccountView, Checks, ConsumerView, NodeKind, Pipeline, PipelineNode, QueuePage, QueueView,
+    Status,
 };
 
 #[derive(Clone)]

@@ -87,6 +87,8 @@ pub struct Queue {
     pub tags: BTreeMap<String, String>,
     /// Totals over the last hour, oldest first.
     pub recent: Vec<(Time, u64)>,
+    /// When messages were last seen to arrive. `recent` is too coarse to show a dip and a rise within a minute.
+    pub grew_at: Option<Time>,
     /// When the oldest message arrived, from CloudWatch. In a DLQ that is when it was moved there.
     pub oldest_since: Option<Time>,
 }
@@ -102,12 +104,15 @@ impl Queue {
             .map(|policy| short_name(&policy.dlq_arn))
     }
 
+    /// Whether neither a reading nor a failure has come back yet.
+    pub fn is_awaited(&self) -> bool {
+        self.read_at.is_none() && self.problem.is_none()
+    }
+
     pub fn last_grew_at(&self) -> Option<Time> {
-        self.recent
-            .windows(2)
-            .rev()
-            .find(|pair| pair[1].1 > pair[0].1)
-            .map(|pair| pair[1].0)
+        let latest_rise = self.recent.windows(2).rfind(|pair| pair[1].1 > pair[0].1);
+        let sampled = latest_rise.map(|pair| pair[1].0);
+        sampled.max(self.grew_at)
     }
 
     /// How much the total changed over about the last `seconds`, and over how many seconds that was seen.
@@ -183,7 +188,7 @@ vocabulary! {
 
 vocabulary! {
     /// A part of the picture that can be dark while the rest works.
-    pub enum Panel { Queues, Triggers, Functions, Subscriptions, Metrics }
+    pub enum Panel { Queues, Triggers, Functions, Subscriptions, Metrics, Tags }
 }
 
 /// One queue's neighbours.
@@ -228,6 +233,19 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether every queue and all the wiring have been asked for, and have answered or failed.
+    pub fn is_surveyed(&self) -> bool {
+        self.listed_at.is_some()
+            && self.wired_at.is_some()
+            && !self.queues.values().any(|queue| queue.is_awaited())
+    }
+
+    /// Why it is not known which queues there are. Tags count only where the account is filtered by them.
+    pub fn listing_problem(&self) -> Option<&Error> {
+        let unlisted = self.problems.get(&Panel::Queues);
+        unlisted.or(self.problems.get(&Panel::Tags))
+    }
+
     pub fn links(&self, queue: &str) -> Arc<Links> {
         self.links.get(queue).cloned().unwrap_or_default()
     }

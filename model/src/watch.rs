@@ -49,6 +49,9 @@ pub struct Hush {
     pub reason: String,
     /// The depth at which a DLQ was acknowledged.
     pub depth: Option<u64>,
+    /// When it was decided.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub since: Option<Time>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub until: Option<Time>,
 }

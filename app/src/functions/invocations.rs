@@ -40,7 +40,7 @@ fn row(page: &Page, invocation: &Invocation, open: bool) -> AnyView {
         ),
     });
     view! {
-        <details open=open id=format!("call-{}", invocation.request_id)>
+        <details open=open id=ui::key("call", (&invocation.request_id, invocation.started_at, invocation.lines.first().map(|line| &line.text)))>
             <summary>
                 {ui::time(invocation.started_at)}
                 <span>{ui::logs::outcome(invocation)}</span>

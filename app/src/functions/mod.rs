@@ -59,6 +59,9 @@ pub async fn list_page(page: Page) -> Reply {
                 .map_or(0, |health| (health.errors + health.throttles) as u64),
         )
     });
+    for snapshot in &snapshots {
+        page.engine().mark_viewed(&snapshot.account.name, []);
+    }
     let reading = snapshots
         .iter()
         .any(|snapshot| snapshot.wired_at.is_none() && snapshot.problems.is_empty());
@@ -71,25 +74,30 @@ pub async fn list_page(page: Page) -> Reply {
             (count > 0.0).then(|| ui::tag("bad", words::plural(count as u64, what)))
         };
         view! {
-            <tr>
+            <tr id=ui::key("consumer", (&consumer.account, &consumer.name))>
                 <th scope="row"><a href=page.consumer_link(&address(&consumer.account, &consumer.name), &[])>{consumer.name.clone()}</a>{page.account_tag(&consumer.account)}</th>
                 <td>{queues(&page, consumer)}</td>
                 <td>{consumer.function.as_ref().map_or(Some("container worker".into()), |function| function.runtime.clone())}</td>
                 <td class="n">{function.map(|function| words::span(function.timeout))}</td>
                 <td class="n">{function.map(|function| format!("{} MB", function.memory_mb))}</td>
-                <td>{consumer.health.map(|health| [trouble(health.errors, "error"), trouble(health.throttles, "throttle")])}</td>
+                <td>
+                    {consumer.health.map(|health| [trouble(health.errors, "error"), trouble(health.throttles, "throttle")])}
+                    {consumer.health.is_none().then(|| view! { <span class="quiet">"not measured"</span> })}
+                </td>
             </tr>
         }
         .into_any()
     };
     Ok(page.render("Functions", Refresh::busy_if(reading), || {
         let problems: Vec<_> = snapshots.iter().filter_map(|snapshot| snapshot.problems.get(&Panel::Queues).or(snapshot.problems.get(&Panel::Triggers))).map(|error| ui::problem("Could not read the consumers.", error)).collect();
+        let unmeasured = snapshots.iter().filter_map(|snapshot| snapshot.problems.get(&Panel::Metrics));
+        let unmeasured = unmeasured.map(|error| ui::problem("Errors and throttles are missing or out of date.", error)).collect_view();
         let list = match consumers.is_empty() {
             true if reading => Some(ui::loading("Asking AWS for the functions…")),
             true => problems.is_empty().then(|| ui::empty("No consumers found", "This lists the functions that a queue or topic triggers, and workers named by a queue's nixie:log-groups tag.")),
             false => Some(ui::table("Consumers", &["Consumer", "Reads", "Runtime", ">Timeout", ">Memory", "Last 15 minutes"], consumers.iter().map(row).collect())),
         };
-        view! { <div class="bar"><h1>"Functions"</h1>{ui::filter(&page, "Filter the functions", "Filter by name")}</div><div class="notices">{problems}</div>{list} }.into_any()
+        view! { <div class="bar"><h1>"Functions"</h1>{ui::filter(&page, "Filter the functions", "Filter by name")}</div><div class="notices">{problems}{unmeasured}</div>{list} }.into_any()
     }))
 }
 
@@ -129,12 +137,10 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
         history
     );
     let last_insights = engine.last_insights(actor, &at).await.ok().flatten();
-    let refresh = if matches!(report, Ok(None)) || since == 300 {
-        Refresh::Busy
-    } else {
-        Refresh::Never
-    };
-    Ok(page.render(&at.name, refresh, || {
+    engine.mark_viewed(&consumer.account, []);
+    let refresh = Refresh::busy_if(matches!(report, Ok(None)) || since == 300);
+    let read_at = report.iter().flatten().map(|report| report.to).next();
+    Ok(page.as_of(read_at).render(&at.name, refresh, || {
         let function = consumer.function.as_ref().filter(|function| !function.arn.is_empty());
         let settings = function.map(|function| format!("{}, {} MB, times out after {}", function.runtime.as_deref().unwrap_or("container image"), function.memory_mb, words::span(function.timeout)));
         let limit = function.and_then(|function| function.reserved_concurrency?).map(f64::from);

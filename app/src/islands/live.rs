@@ -8,12 +8,52 @@ use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{DomParser, FormData, HtmlFormElement, Response, SupportedType, UrlSearchParams};
 
-use super::{find, find_all, keys, morph::morph, target, zone};
+use super::{find, find_all, focus::Focus, keys, morph::morph, target, zone};
+
+/// Milliseconds without an answer before the page says that it is out of date, and before it asks again.
+const OVERDUE: f64 = 6_000.0;
+const ABANDONED: f64 = 60_000.0;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// The page does not update itself, and claims nothing.
+    Still,
+    Live,
+    Paused,
+    Offline,
+}
+
+impl State {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Still => "",
+            Self::Live => "Live",
+            Self::Paused => "Paused",
+            Self::Offline => "Offline",
+        }
+    }
+
+    /// For a page that has just come from the server.
+    fn fresh() -> Self {
+        if period().is_some() {
+            Self::Live
+        } else {
+            Self::Still
+        }
+    }
+}
+
+/// Milliseconds between this page's updates.
+fn period() -> Option<f64> {
+    let seconds: u32 = find("main")?.get_attribute("data-live")?.parse().ok()?;
+    Some(f64::from(seconds * 1000))
+}
 
 thread_local! {
     /// Counts fetches, so that a slow answer never replaces a newer one.
     static LATEST: Cell<u32> = const { Cell::new(0) };
-    static BUSY: Cell<bool> = const { Cell::new(false) };
+    /// When the fetch that is under way began.
+    static ASKED_AT: Cell<Option<f64>> = const { Cell::new(None) };
     static FETCHED_AT: Cell<f64> = const { Cell::new(0.0) };
 }
 
@@ -31,33 +71,41 @@ async fn fetch_and_morph(turn: u32, asked_for: bool) -> Result<(), JsValue> {
         .unwrap_or_default();
     let fresh = DomParser::new()?.parse_from_string(&html, SupportedType::TextHtml)?;
     if LATEST.get() == turn && (asked_for || !is_in_use()) {
+        let focus = if asked_for { None } else { Focus::note() };
         for selector in ["main", "#source"] {
             let (old, new) = find(selector)
                 .zip(fresh.query_selector(selector)?)
                 .ok_or("not one of Nixie's pages")?;
             zone::localise(&new);
-            morph(&old, &new);
+            morph(&old, &new)?;
+        }
+        if let Some(focus) = focus {
+            focus.keep_or_drop();
         }
         document().set_title(&fresh.title());
     }
     Ok(())
 }
 
-fn refresh(state: RwSignal<&'static str>, asked_for: bool) {
+fn refresh(state: RwSignal<State>, asked_for: bool) {
     let turn = LATEST.get() + 1;
     LATEST.set(turn);
-    BUSY.set(true);
+    ASKED_AT.set(Some(js_sys::Date::now()));
     spawn_local(async move {
         let result = fetch_and_morph(turn, asked_for).await;
         if LATEST.get() == turn {
-            BUSY.set(false);
+            ASKED_AT.set(None);
             FETCHED_AT.set(js_sys::Date::now());
-            state.set(if result.is_ok() { "Live" } else { "Offline" });
+            state.set(if result.is_ok() {
+                State::fresh()
+            } else {
+                State::Offline
+            });
         }
     });
 }
 
-/// Rows hold still while they are ticked, and text while it is selected or being typed.
+/// Rows hold still while they are ticked or opened, and text while it is selected or being typed.
 fn is_in_use() -> bool {
     let selecting = window()
         .get_selection()
@@ -66,28 +114,31 @@ fn is_in_use() -> bool {
         .is_some_and(|selection| !selection.is_collapsed());
     selecting
         || find(
-            "main .tick:checked, main form:not([data-instant]) :is(input, textarea, select):focus",
+            "main .tick:checked, .invocations details[open]:focus-within, main form:not([data-instant]) :is(input, textarea, select):focus",
         )
         .is_some()
 }
 
-fn tick(state: RwSignal<&'static str>) {
-    let Some(seconds) =
-        find("main").and_then(|main| main.get_attribute("data-live")?.parse::<u32>().ok())
-    else {
-        return;
-    };
-    if is_in_use() {
-        state.set("Paused");
-    } else if !BUSY.get()
-        && !document().hidden()
-        && js_sys::Date::now() - FETCHED_AT.get() >= f64::from(seconds * 1000) - 300.0
-    {
+fn tick(state: RwSignal<State>) {
+    let now = js_sys::Date::now();
+    if let Some(asked_at) = ASKED_AT.get() {
+        // A server that hangs never fails the fetch.
+        if now - asked_at > OVERDUE {
+            state.set(State::Offline);
+        }
+        if now - asked_at < ABANDONED {
+            return;
+        }
+    }
+    let Some(period) = period() else { return };
+    if is_in_use() || document().hidden() {
+        state.set(State::Paused);
+    } else if now - FETCHED_AT.get() >= period - 300.0 {
         refresh(state, false);
     }
 }
 
-fn follow_link(event: &ev::MouseEvent, state: RwSignal<&'static str>) -> Option<()> {
+fn follow_link(event: &ev::MouseEvent, state: RwSignal<State>) -> Option<()> {
     let plain_click =
         event.button() == 0 && !(event.ctrl_key() || event.meta_key() || event.shift_key());
     let href = target(event, "main a[href]")
@@ -107,7 +158,7 @@ fn follow_link(event: &ev::MouseEvent, state: RwSignal<&'static str>) -> Option<
     Some(())
 }
 
-fn filter(form: &HtmlFormElement, state: RwSignal<&'static str>) -> Result<(), JsValue> {
+fn filter(form: &HtmlFormElement, state: RwSignal<State>) -> Result<(), JsValue> {
     let query =
         UrlSearchParams::new_with_str_sequence_sequence(&FormData::new_with_form(form)?.into())?;
     window().history()?.replace_state_with_url(
@@ -143,10 +194,10 @@ fn click(event: &ev::MouseEvent) -> Option<()> {
 
 #[island]
 pub fn Live() -> impl IntoView {
-    let state = RwSignal::new("");
+    let state = RwSignal::new(State::Still);
     Effect::new(move || {
         FETCHED_AT.set(js_sys::Date::now());
-        state.set("Live");
+        state.set(State::fresh());
         let _ = document()
             .document_element()
             .map(|html| html.set_attribute("data-hydrated", ""));
@@ -166,5 +217,6 @@ pub fn Live() -> impl IntoView {
         window_event_listener(ev::popstate, move |_| refresh(state, true));
         window_event_listener(ev::keydown, |event| _ = keys::press(&event));
     });
-    view! { <span class="live" role="status" data-state=move || state.get()>{move || state.get()}</span> }
+    let label = move || state.get().label();
+    view! { <span class="live" role="status" data-state=label>{label}</span> }
 }

@@ -1,5 +1,6 @@
 //! What runs in the browser. Pages opt in through `data-` attributes, so their markup is written once, on the server.
 
+mod focus;
 mod keys;
 mod live;
 mod morph;

@@ -17,7 +17,7 @@ const PAGE_SIZE: usize = 2500;
 const MOST_CARDS: usize = 12;
 /// Of these, the first few that are open get a banner.
 const RECENT_JOBS: usize = 50;
-/// About a screenful, which is what the poller is asked to keep fresh.
+/// About a screenful, which the poller reads most often.
 const ON_SCREEN: usize = 40;
 
 type Row<'a> = (&'a Snapshot, &'a QueueView);
@@ -53,20 +53,49 @@ pub fn expiry(view: &QueueView) -> Option<String> {
     })
 }
 
+/// Marks counts that cannot pass for the present.
 fn unread((snapshot, view): Row) -> Option<AnyView> {
+    let age = view
+        .queue
+        .read_at
+        .map(|at| format!("as of {}", ui::ago(at)));
     let problem = view
         .queue
         .problem
         .as_ref()
-        .or(snapshot.problems.get(&Panel::Queues))?;
-    Some(ui::tag(
-        "bad",
-        if problem.kind == ErrorKind::NotFound {
-            "deleted"
-        } else {
-            "could not read"
-        },
-    ))
+        .or(snapshot.problems.get(&Panel::Queues));
+    match (problem, age) {
+        (Some(problem), _) if problem.kind == ErrorKind::NotFound => {
+            Some(ui::tag("bad", "deleted"))
+        }
+        (Some(_), Some(age)) => Some(ui::tag("bad", format!("could not read; {age}"))),
+        (Some(_), None) => Some(ui::tag("bad", "could not read")),
+        (None, Some(age)) if view.is_overdue() => Some(ui::tag("", age)),
+        (None, _) => None,
+    }
+}
+
+/// Says why counts are missing or old, which names any permission that is lacking.
+pub fn unread_counts(account: &AccountView) -> Option<AnyView> {
+    let problems = account
+        .queues
+        .iter()
+        .filter_map(|view| view.queue.problem.as_ref());
+    let failures: Vec<_> = problems
+        .filter(|problem| problem.kind != ErrorKind::NotFound)
+        .collect();
+    let lead = format!(
+        "Could not count {}.",
+        words::plural(failures.len(), "queue")
+    );
+    Some(ui::problem(lead, failures.first()?))
+}
+
+fn names_in<'a>(account: &'a str, rows: &'a [Row]) -> impl Iterator<Item = &'a str> {
+    let own = rows
+        .iter()
+        .filter(move |(snapshot, _)| snapshot.account.name == account);
+    own.map(|(_, view)| view.queue.name.as_str())
 }
 
 fn card(page: &Page, row: Row) -> AnyView {
@@ -97,7 +126,7 @@ fn card(page: &Page, row: Row) -> AnyView {
         (view.in_custody > 0).then(|| format!("{} in custody", words::count(view.in_custody))),
     ];
     view! {
-        <li class="card">
+        <li class="card" id=ui::key("card", &at)>
             <div class="what">
                 <div class="line">
                     <a class="name" href=page.queue_link(&at, "", &[("in", if total == 0 { "custody" } else { "" })])>{queue.name.clone()}</a>
@@ -151,7 +180,7 @@ fn table_row(page: &Page, row: Row) -> AnyView {
         unread(row),
     ];
     view! {
-        <tr>
+        <tr id=ui::key("queue", &at)>
             <th scope="row"><a href=page.queue_link(&at, "", &[])>{queue.name.clone()}</a>{tags.into_iter().flatten().collect_view()}</th>
             {count(queue.depth.visible)}{count(queue.depth.in_flight)}{count(queue.depth.delayed)}
             <td class="n">{queue.oldest_since.map(|since| words::span((engine::now() - since).num_seconds()))}</td>
@@ -175,7 +204,7 @@ fn problems(page: &Page, accounts: &[AccountView]) -> Vec<AnyView> {
             .map(|at| format!(" What is shown is from {}.", ui::ago(at)))
             .unwrap_or_default();
         let dark = |(panel, error): (&Panel, &model::Error)| view! { <li>{format!("No {panel}{place}. {error}")}</li> };
-        match snapshot.problems.get(&Panel::Queues) {
+        match snapshot.listing_problem() {
             Some(error) => Some(ui::problem(
                 format!("Could not read the queues{place}.{stale}"),
                 error,
@@ -195,7 +224,10 @@ fn problems(page: &Page, accounts: &[AccountView]) -> Vec<AnyView> {
             }
         }
     };
-    accounts.iter().filter_map(of_account).collect()
+    let unlisted = accounts.iter().filter_map(of_account);
+    unlisted
+        .chain(accounts.iter().filter_map(unread_counts))
+        .collect()
 }
 
 pub async fn page(page: Page) -> Reply {
@@ -226,28 +258,31 @@ pub async fn page(page: Page) -> Reply {
         .take(PAGE_SIZE)
         .collect();
     for AccountView { snapshot, .. } in &accounts {
-        let on_screen = urgent
-            .iter()
-            .take(MOST_CARDS)
-            .chain(shown.iter().take(ON_SCREEN))
-            .filter(|(of, _)| of.account.name == snapshot.account.name);
-        page.engine().mark_viewed(
-            &snapshot.account.name,
-            on_screen.map(|(_, view)| &*view.queue.name),
-        );
+        let account = &snapshot.account.name;
+        let cards = names_in(account, &urgent).take(MOST_CARDS);
+        let first_rows = names_in(account, &shown[..shown.len().min(ON_SCREEN)]);
+        page.engine().mark_viewed(account, cards.chain(first_rows));
+        page.engine()
+            .mark_listed(account, names_in(account, &shown));
     }
-    let failed = accounts
-        .iter()
-        .any(|account| account.snapshot.problems.contains_key(&Panel::Queues))
+    let snapshots = || accounts.iter().map(|account| &account.snapshot);
+    let failed = snapshots().any(|snapshot| snapshot.listing_problem().is_some())
         || all.iter().any(|(_, view)| view.queue.problem.is_some());
-    let listing = accounts.iter().any(|account| {
-        account.snapshot.listed_at.is_none() && account.snapshot.problems.is_empty()
+    // A tag filter hides the queues that have yet to be read.
+    let listing = snapshots().any(|snapshot| {
+        let is_awaited = snapshot.listed_at.is_none()
+            || snapshot.queues.values().any(|queue| queue.is_awaited());
+        is_awaited && snapshot.listing_problem().is_none()
     });
-    let reading = listing
-        || all
-            .iter()
-            .any(|(_, view)| view.queue.read_at.is_none() && view.queue.problem.is_none());
-    Ok(page.render("Overview", Refresh::busy_if(reading), || {
+    let reading = listing || (!failed && shown.iter().any(|(_, view)| view.is_overdue()));
+    let counted = shown.iter().filter(|(_, view)| {
+        view.queue
+            .problem
+            .as_ref()
+            .is_none_or(|problem| problem.kind != ErrorKind::NotFound)
+    });
+    let oldest = counted.filter_map(|(_, view)| view.queue.read_at).min();
+    Ok(page.as_of(oldest).render("Overview", Refresh::busy_if(reading), || {
         let attention = match () {
             _ if !urgent.is_empty() => view! {
                 <ul class="cards">{urgent.iter().take(MOST_CARDS).map(|row| card(&page, *row)).collect_view()}</ul>

@@ -44,7 +44,7 @@ fn trigger_row(page: &Page, at: &Address, queue: &QueuePage, trigger: &Trigger) 
         .and_then(|function| function.reserved_concurrency?)
         .map(|most| format!("reserved {most}"));
     view! {
-        <tr>
+        <tr id=ui::key("trigger", &trigger.id)>
             <th scope="row"><a href=page.consumer_link(&function, &[])>{trigger.function_arn.rsplit(":function:").next().map(String::from)}</a></th>
             <td>{ui::tag(if trigger.is_enabled() { "good" } else { "warn" }, &trigger.state)}{(!trigger.filters.is_empty() || trigger.hidden_filters).then(|| ui::tag("", "filtered"))}</td>
             <td class="n">{trigger.batch_size}</td>

@@ -3,6 +3,8 @@
 pub mod chart;
 pub mod logs;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use leptos::prelude::*;
 use model::{Error, Severity, Time, words};
 
@@ -11,6 +13,14 @@ use crate::page::Page;
 /// For the elements whose children Leptos does not escape: `textarea` and `title`.
 pub fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;")
+}
+
+/// An `id` for a row, made from what the row is about. Live updates move such a row, with its focus, and never
+/// reuse it for another.
+pub fn key(kind: &str, identity: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    identity.hash(&mut hasher);
+    format!("{kind}-{:x}", hasher.finish())
 }
 
 pub fn textarea(name: String, label: &'static str, rows: u8, text: &str) -> AnyView {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use leptos::prelude::*;
-use model::{Alert, AlertRule, Role, words};
+use model::{Alert, AlertRule, Panel, Role, words};
 
 use crate::{
     action::{self, AppError},
@@ -61,7 +61,7 @@ fn row(page: &Page, alert: &Alert) -> AnyView {
         vec![button(1, "1 h"), button(24, "1 day")]
     };
     view! {
-        <tr>
+        <tr id=ui::key("alert", (alert.rule, &at, alert.started_at))>
             <td>{if alert.ended_at.is_some() { ui::tag("", "Ended") } else { ui::tag("bad", "Firing") }}</td>
             <td class="prose"><a href=link>{alert.text.clone()}</a>{page.account_tag(&alert.account)}</td>
             <td>{ui::time(alert.started_at)}{alert.ended_at.map(|at| view! { " to " {ui::time(at)} })}</td>
@@ -71,12 +71,35 @@ fn row(page: &Page, alert: &Alert) -> AnyView {
     .into_any()
 }
 
+/// What keeps rules from being checked. Their alerts neither start nor end meanwhile.
+fn blind_spots(account: &engine::AccountView) -> impl Iterator<Item = AnyView> {
+    let snapshot = &account.snapshot;
+    let name = &snapshot.account.name;
+    let unlisted = snapshot
+        .listing_problem()
+        .map(|error| ui::problem(format!("The queues of {name} cannot be checked."), error));
+    let unmeasured = snapshot.problems.get(&Panel::Metrics).map(|error| {
+        ui::problem(
+            format!("Ages and error rates in {name} cannot be checked."),
+            error,
+        )
+    });
+    [
+        unlisted,
+        crate::overview::unread_counts(account),
+        unmeasured,
+    ]
+    .into_iter()
+    .flatten()
+}
+
 pub async fn page(page: Page) -> Reply {
     let (alerts, (undelivered, why), config) = (
         page.engine().alerts(&page.actor).await?,
         page.engine().undelivered().await?,
         &page.engine().config.alerts,
     );
+    let accounts = page.engine().overview(&page.actor).await?;
     let span = |length: Duration| words::span(length.as_secs() as i64);
     let rules = [
         (
@@ -120,6 +143,7 @@ pub async fn page(page: Page) -> Reply {
         view! {
             <h1>"Alerts"</h1>
             <div class="notices">
+                {accounts.iter().flat_map(blind_spots).collect_view()}
                 {ui::notice("", view! { <p>{hooks}</p>{can_test.then(|| page.form("test_alert", "", &[], view! { <button>"Send a test"</button> }))} })}
                 {(!page.param("tested").is_empty()).then(|| ui::notice("good", "The test was delivered."))}
                 {why.map(|why| ui::notice("bad", format!("{} could not be delivered, and will be tried again: {why}.", words::plural(undelivered, "notice"))))}

@@ -1,6 +1,6 @@
 //! Findings about the configuration.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use leptos::prelude::*;
 use model::{Finding, Role, Severity, words};
@@ -42,7 +42,7 @@ async fn check_again(back: String) -> Result<String, AppError> {
     Ok(page.safe_return(&back))
 }
 
-fn finding(page: &Page, finding: &Finding) -> AnyView {
+fn finding(page: &Page, finding: &Finding, id: String) -> AnyView {
     let at = address(&finding.account, &finding.resource);
     let link = (finding.resource != "*").then(|| {
         if finding.is_queue {
@@ -60,7 +60,7 @@ fn finding(page: &Page, finding: &Finding) -> AnyView {
         }
     });
     view! {
-        <li class="finding">
+        <li class="finding" id=id>
             <div class="bar">
                 <div class="line">
                     {ui::tag(if finding.muted.is_some() { "" } else { ui::tone(finding.severity) }, label)}
@@ -78,33 +78,48 @@ fn finding(page: &Page, finding: &Finding) -> AnyView {
     .into_any()
 }
 
+fn cards(page: &Page, findings: &[Finding]) -> Vec<AnyView> {
+    // One rule can find several things on one resource.
+    let mut seen = HashMap::<_, usize>::new();
+    let mut cards = Vec::new();
+    for each in findings.iter().skip(page.offset(PAGE_SIZE)).take(PAGE_SIZE) {
+        let subject = (&each.account, &each.resource, each.rule);
+        let nth = seen.entry(subject).or_default();
+        *nth += 1;
+        cards.push(finding(page, each, ui::key("finding", (subject, *nth))));
+    }
+    cards
+}
+
 pub async fn page(page: Page) -> Reply {
-    let (mut findings, filter) = (
-        page.engine()
-            .findings(&page.actor, Duration::from_millis(300))
-            .await?,
-        page.param("q").to_lowercase(),
-    );
-    findings.iter_mut().for_each(|all| {
-        all.retain(|finding| {
-            finding.resource.to_lowercase().contains(&filter)
-                || finding.rule.contains(&filter)
-                || finding.message.to_lowercase().contains(&filter)
-        })
+    let engine = page.engine();
+    for snapshot in engine.snapshots(&page.actor) {
+        engine.mark_listed(
+            &snapshot.account.name,
+            snapshot.queues.keys().map(String::as_str),
+        );
+    }
+    let mut checks = engine
+        .checks(&page.actor, Duration::from_millis(300))
+        .await?;
+    let filter = page.param("q").to_lowercase();
+    checks.findings.retain(|finding| {
+        finding.resource.to_lowercase().contains(&filter)
+            || finding.rule.contains(&filter)
+            || finding.message.to_lowercase().contains(&filter)
     });
-    Ok(page.render("Checks", if findings.is_none() { Refresh::Busy } else { Refresh::Never }, || {
-        let body = match &findings {
-            None => ui::loading("Checking queues, triggers, policies, alarms and logs…"),
-            Some(all) if all.is_empty() => ui::empty(
+    Ok(page.as_of(checks.read_at).render("Checks", Refresh::busy_if(checks.running), || {
+        let body = match &checks.findings[..] {
+            [] if checks.running => ui::loading("Checking queues, triggers, policies, alarms and logs…"),
+            [] => ui::empty(
                 "No findings",
                 if filter.is_empty() { "Every check ran, and passed." } else { "None matches the filter." },
             ),
-            Some(all) => {
+            all => {
                 let count = |severity| {
                     all.iter().filter(|finding| finding.severity == severity && finding.muted.is_none()).count()
                 };
-                let shown: Vec<_> =
-                    all.iter().skip(page.offset(PAGE_SIZE)).take(PAGE_SIZE).map(|each| finding(&page, each)).collect();
+                let shown = cards(&page, all);
                 let pager = ui::pager(&page, PAGE_SIZE, shown.len(), Some(all.len() as u64));
                 let totals = format!(
                     "{}, {}, {} not run.",
@@ -112,7 +127,8 @@ pub async fn page(page: Page) -> Reply {
                     words::plural(count(Severity::Warning), "warning"),
                     count(Severity::NotRun)
                 );
-                view! { <p class="quiet">{totals}</p><ul class="cards">{shown}</ul>{pager} }.into_any()
+                let unfinished = checks.running.then_some(" More checks are still running.");
+                view! { <p class="quiet">{totals}{unfinished}</p><ul class="cards">{shown}</ul>{pager} }.into_any()
             }
         };
         view! {

@@ -1,12 +1,10 @@
 //! One account and region: its clients, and the snapshot of what is in it.
 
+mod attention;
 mod links;
 mod refresh;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use aws_config::SdkConfig;
 use model::{AccountLabel, Queue, Result, Snapshot, Time};
@@ -28,8 +26,7 @@ pub(crate) struct Account {
     endpoint: RwLock<String>,
     triggers_read_at: tokio::sync::Mutex<Option<Time>>,
     snapshot: RwLock<Arc<Snapshot>>,
-    /// When each queue was last on someone's screen. The empty name stands for the list of queues.
-    viewed: Mutex<HashMap<String, Time>>,
+    pub attention: Mutex<attention::Attention>,
 }
 
 impl Account {
@@ -52,7 +49,7 @@ impl Account {
                 account,
                 ..Snapshot::default()
             })),
-            viewed: Default::default(),
+            attention: Default::default(),
         }
     }
 
@@ -95,20 +92,6 @@ impl Account {
             change(snapshot);
             snapshot.links = links::derive(snapshot, &self.rules);
         });
-    }
-
-    pub fn mark_viewed<'a>(&self, queues: impl IntoIterator<Item = &'a str>) {
-        let now = clock::now();
-        self.viewed
-            .lock()
-            .extend(queues.into_iter().map(|name| (name.to_owned(), now)));
-    }
-
-    pub fn is_viewed(&self, queue: &str) -> bool {
-        self.viewed
-            .lock()
-            .get(queue)
-            .is_some_and(|at| clock::seconds_since(*at) < 20)
     }
 
     /// Whether the account's name and tag filters let this queue in.

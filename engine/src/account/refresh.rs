@@ -35,6 +35,12 @@ fn note_id(snapshot: &mut Snapshot, arn: &str) {
 fn merge(snapshot: &mut Snapshot, mut queue: Queue) {
     let (now, total) = (clock::now(), queue.depth.total());
     if let Some(old) = snapshot.queues.get(&queue.name) {
+        // A slow answer must not replace a later one.
+        if queue.read_at < old.read_at {
+            return;
+        }
+        let grew = old.read_at.is_some() && total > old.depth.total();
+        queue.grew_at = if grew { Some(now) } else { old.grew_at };
         queue.tags = old.tags.clone();
         queue.oldest_since = old.oldest_since.filter(|_| total > 0);
         queue.recent = old
@@ -106,8 +112,14 @@ impl Account {
 
     /// Reads counters and settings, showing them in the snapshot as they arrive.
     pub async fn read(&self, urls: Vec<String>) {
-        let Ok(aws) = &self.aws().await else { return };
-        let reads = stream::iter(urls).map(|url| async move { (aws.describe(&url).await, url) });
+        self.read_tags_for_filter(&urls).await;
+        let aws = &self.aws().await;
+        let reads = stream::iter(urls).map(|url| async move {
+            match aws {
+                Ok(aws) => (aws.describe(&url).await, url),
+                Err(error) => (Err(error.clone()), url),
+            }
+        });
         let mut reads = reads.buffer_unordered(CONCURRENT_READS).chunks(500);
         while let Some(batch) = reads.next().await {
             self.rewire(|snapshot| {
@@ -128,14 +140,35 @@ impl Account {
         }
     }
 
+    /// A tag filter hides a queue until its tags are known, so they come before its first counts.
+    async fn read_tags_for_filter(&self, urls: &[String]) {
+        if self.config.tags.is_empty() {
+            return;
+        }
+        let is_new = |url: &&String| self.known(url).is_some_and(|queue| queue.is_awaited());
+        let new = urls.iter().filter(is_new).cloned().collect_vec();
+        if !new.is_empty() {
+            self.read_tags(new).await;
+        }
+    }
+
     pub async fn read_tags(&self, urls: Vec<String>) {
         let Ok(aws) = &self.aws().await else { return };
         let reads = stream::iter(urls).map(|url| async move { (aws.tags(&url).await, url) });
         let all: Vec<_> = reads.buffer_unordered(CONCURRENT_READS / 4).collect().await;
         self.rewire(|snapshot| {
+            if all.len() >= snapshot.queues.len() {
+                snapshot.problems.remove(&Panel::Tags);
+            }
             for (tags, url) in all {
-                if let (Ok(tags), Some(queue)) = (tags, snapshot.queues.get_mut(short_name(&url))) {
-                    Arc::make_mut(queue).tags = tags;
+                let Some(queue) = snapshot.queues.get_mut(short_name(&url)) else {
+                    continue;
+                };
+                match tags {
+                    Ok(tags) => Arc::make_mut(queue).tags = tags,
+                    Err(error)
+                        if self.config.tags.is_empty() || error.kind == ErrorKind::NotFound => {}
+                    Err(error) => drop(snapshot.problems.insert(Panel::Tags, error)),
                 }
             }
         });
@@ -152,12 +185,7 @@ impl Account {
     /// Every queue's counters and triggers.
     pub async fn read_all(&self) -> Result<()> {
         self.list().await?;
-        let tags = async {
-            if !self.config.tags.is_empty() {
-                self.read_tags(self.urls()).await;
-            }
-        };
-        tokio::join!(self.read(self.urls()), self.read_triggers(RECENT), tags);
+        tokio::join!(self.read(self.urls()), self.read_triggers(RECENT));
         Ok(())
     }
 
@@ -403,6 +431,16 @@ impl Account {
             .ok_or_else(|| ErrorKind::NotFound.error(message, "Widen them in the configuration."))
     }
 
+    /// Marks a known queue's figures as older ones.
+    fn note_failure(&self, url: &str, error: &Error) {
+        self.update(|snapshot| {
+            let known = snapshot.queues.get_mut(short_name(url));
+            if let Some(queue) = known.filter(|queue| queue.url == url) {
+                Arc::make_mut(queue).problem = Some(error.clone());
+            }
+        });
+    }
+
     async fn read_neighbourhood(&self, address: &str) -> Result<Arc<Queue>> {
         let (aws, knows_all) = (
             self.aws().await?,
@@ -420,7 +458,7 @@ impl Account {
             }
         };
         let (queue, sources) = tokio::join!(aws.describe(&url), sources);
-        let queue = queue?;
+        let queue = queue.inspect_err(|error| self.note_failure(&url, error))?;
         let (name, arn) = (queue.name.clone(), queue.arn.clone());
         if self
             .snapshot()

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use aws_sdk_cloudwatch::{primitives::DateTime, types as cloudwatch};
-use model::Result;
+use model::{ErrorKind, Result};
 
 use super::Aws;
 
@@ -54,6 +54,21 @@ impl Metric {
     }
 }
 
+/// CloudWatch can fail one metric inside a good answer, and its empty list is then no zero.
+fn check_status(result: &cloudwatch::MetricDataResult) -> Result<()> {
+    match result.status_code() {
+        Some(cloudwatch::StatusCode::InternalError) => {
+            Err(ErrorKind::Unanswered
+                .error("CloudWatch failed on a metric.", "Try again in a moment."))
+        }
+        Some(cloudwatch::StatusCode::Forbidden) => Err(ErrorKind::Denied.error(
+            "CloudWatch withheld a metric.",
+            "Allow cloudwatch:GetMetricData in Nixie's IAM policy.",
+        )),
+        _ => Ok(()),
+    }
+}
+
 impl Aws {
     /// Each metric's points in `from..to`, oldest first, as milliseconds and value. `period` is in seconds.
     pub async fn metrics(
@@ -86,6 +101,7 @@ impl Aws {
                     .note(ACTION, "this account", page)?
                     .metric_data_results()
                 {
+                    check_status(result)?;
                     let Some(points) = result
                         .id()
                         .and_then(|id| series.get_mut(id.get(1..)?.parse::<usize>().ok()?))

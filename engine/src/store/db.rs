@@ -3,32 +3,55 @@
 use std::{
     fs::{self, File, Permissions},
     io,
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     str::FromStr,
     sync::Arc,
     time::Duration,
 };
 
-use model::{ErrorKind, Result};
+use model::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use rusqlite::{Connection, Row, TransactionBehavior, types::Type};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::unusable;
+use super::{Lock, damage, locks, unusable};
 
 const MOST_IDLE: usize = 6;
+/// A cache of up to this many bytes is inspected when it is opened, which takes a few milliseconds.
+const SMALL_CACHE: u64 = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Keeping {
+    /// A commit survives a power cut, and the file is never replaced.
+    Durable,
+    /// Any process may replace the file with an empty one.
+    Disposable,
+}
 
 #[derive(Clone)]
 pub(crate) struct Db(Arc<Pool>);
 
 struct Pool {
     path: PathBuf,
-    synchronous: &'static str,
+    keeping: Keeping,
     migrations: &'static [&'static str],
-    migrated: Mutex<bool>,
-    idle: Mutex<Vec<Connection>>,
+    opened_before: Mutex<bool>,
+    idle: Mutex<Vec<Handle>>,
+    /// What was found wrong with a durable file. It does not heal, so this stays.
+    damage: Mutex<Option<Error>>,
+}
+
+struct Handle {
+    db: Connection,
+    /// Tells the file that it opened from one that has taken its place.
+    inode: Option<u64>,
+}
+
+enum Failure {
+    Damaged(rusqlite::Error),
+    Other(Error),
 }
 
 /// SQLite gives a new log the file's mode. A file that exists is not opened, since closing it would drop SQLite's locks.
@@ -56,17 +79,18 @@ fn make_private(path: &Path) -> io::Result<()> {
 }
 
 impl Db {
-    pub fn new(
+    pub(super) fn new(
         path: PathBuf,
-        synchronous: &'static str,
+        keeping: Keeping,
         migrations: &'static [&'static str],
     ) -> Self {
         Self(Arc::new(Pool {
             path,
-            synchronous,
+            keeping,
             migrations,
-            migrated: Mutex::new(false),
+            opened_before: Mutex::new(false),
             idle: Mutex::default(),
+            damage: Mutex::default(),
         }))
     }
 
@@ -74,69 +98,192 @@ impl Db {
         &self.0.path
     }
 
-    fn connect(&self) -> Result<Connection> {
-        let (path, mut migrated) = (self.path(), self.0.migrated.lock());
-        // Two processes may meet a new directory at once.
-        let _alone = (!*migrated)
-            .then(|| super::locks::wait_for(&path.with_extension("lock")))
-            .transpose()
-            .map_err(|e| unusable(path, e))?;
-        if !*migrated {
-            make_private(path).map_err(|error| unusable(path, error))?;
+    pub fn known_damage(&self) -> Option<Error> {
+        self.0.damage.lock().clone()
+    }
+
+    fn is_disposable(&self) -> bool {
+        self.0.keeping == Keeping::Disposable
+    }
+
+    fn inode(&self) -> Option<u64> {
+        self.path().metadata().ok().map(|file| file.ino())
+    }
+
+    fn classify(&self, error: rusqlite::Error) -> Failure {
+        if damage::is_damage(&error) {
+            Failure::Damaged(error)
+        } else {
+            Failure::Other(unusable(self.path(), error))
         }
-        let open = || {
-            let mut db = Connection::open(path)?;
-            db.busy_timeout(Duration::from_secs(60))?;
-            db.set_transaction_behavior(TransactionBehavior::Immediate);
-            if !*migrated
-                && db.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0
-            {
-                db.execute_batch(
-                    "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
-                )?;
+    }
+
+    fn report(&self, failure: Failure) -> Error {
+        match failure {
+            Failure::Other(error) => error,
+            Failure::Damaged(error) if self.is_disposable() => unusable(self.path(), error),
+            Failure::Damaged(error) => {
+                let error = damage::of_durable(self.path(), error);
+                self.0.damage.lock().insert(error).clone()
             }
-            db.pragma_update(None, "synchronous", self.0.synchronous)?;
-            db.execute_batch(
-                "PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = FAST",
-            )?;
-            Ok(db)
-        };
-        let mut db = open().map_err(|error: rusqlite::Error| unusable(path, error))?;
-        if !*migrated {
-            let migrations = Migrations::from_iter(self.0.migrations.iter().map(|sql| M::up(sql)));
-            migrations.to_latest(&mut db).map_err(|error| match error {
-                rusqlite_migration::Error::MigrationDefinition(
-                    MigrationDefinitionError::DatabaseTooFarAhead,
-                ) => {
-                    let message = format!(
-                        "{} was written by a newer version of Nixie.",
-                        path.display()
-                    );
-                    ErrorKind::Store.error(
-                        message,
-                        "Upgrade Nixie, or use another --data-dir. The file is unchanged.",
-                    )
-                }
-                error => unusable(path, error),
-            })?;
-            // A backup is written without a write-ahead log.
-            db.execute_batch("PRAGMA journal_mode = WAL")
-                .map_err(|error| unusable(path, error))?;
-            *migrated = true;
         }
-        Ok(db)
+    }
+
+    /// Two processes may meet a new or a damaged file at once.
+    fn lock_file(&self) -> Result<Lock> {
+        locks::wait_for(&self.path().with_extension("lock"))
+            .map_err(|error| unusable(self.path(), error))
+    }
+
+    fn open(&self) -> rusqlite::Result<Handle> {
+        let mut db = Connection::open(self.path())?;
+        db.busy_timeout(Duration::from_secs(60))?;
+        db.set_transaction_behavior(TransactionBehavior::Immediate);
+        if db.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
+            db.execute_batch(
+                "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL",
+            )?;
+        }
+        let synchronous = if self.is_disposable() {
+            "NORMAL"
+        } else {
+            "FULL"
+        };
+        db.pragma_update(None, "synchronous", synchronous)?;
+        db.execute_batch(
+            "PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = FAST",
+        )?;
+        Ok(Handle {
+            db,
+            inode: self.inode(),
+        })
+    }
+
+    fn migrate(&self, db: &mut Connection) -> Result<(), Failure> {
+        use rusqlite_migration::Error::{MigrationDefinition, RusqliteError};
+
+        let migrations = Migrations::from_iter(self.0.migrations.iter().map(|sql| M::up(sql)));
+        migrations.to_latest(db).map_err(|error| match error {
+            MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead) => {
+                Failure::Other(ErrorKind::Store.error(
+                    format!(
+                        "{} was written by a newer version of Nixie.",
+                        self.path().display()
+                    ),
+                    "Upgrade Nixie, or use another --data-dir. The file is unchanged.",
+                ))
+            }
+            RusqliteError { err, .. } => self.classify(err),
+            error => Failure::Other(unusable(self.path(), error)),
+        })
+    }
+
+    /// Opens a file that may be new or old. The caller holds [`Self::lock_file`].
+    fn prepare(&self) -> Result<Handle, Failure> {
+        make_private(self.path()).map_err(|error| Failure::Other(unusable(self.path(), error)))?;
+        let mut handle = self.open().map_err(|error| self.classify(error))?;
+        self.migrate(&mut handle.db)?;
+        // A backup is written without a write-ahead log.
+        let logged = handle.db.execute_batch("PRAGMA journal_mode = WAL");
+        logged.map_err(|error| self.classify(error))?;
+        Ok(handle)
+    }
+
+    /// The caller holds [`Self::lock_file`].
+    fn rebuild(&self, why: &rusqlite::Error) -> Result<Handle> {
+        tracing::warn!(
+            "{} is damaged ({why}), so it is being rebuilt.",
+            self.path().display()
+        );
+        damage::discard(self.path()).map_err(|error| unusable(self.path(), error))?;
+        let handle = self.prepare().map_err(|failure| self.report(failure))?;
+        damage::skip_used_ids(&handle.db).map_err(|error| unusable(self.path(), error))?;
+        Ok(handle)
+    }
+
+    fn connect_to_cache(&self, is_first: bool) -> Result<Handle> {
+        let _alone = self.lock_file()?;
+        let is_small = self
+            .path()
+            .metadata()
+            .is_ok_and(|file| file.len() <= SMALL_CACHE);
+        let sound = self.prepare().and_then(|handle| {
+            if is_first && is_small {
+                damage::inspect(&handle.db).map_err(|error| self.classify(error))?;
+            }
+            Ok(handle)
+        });
+        match sound {
+            Err(Failure::Damaged(why)) => self.rebuild(&why),
+            other => other.map_err(|failure| self.report(failure)),
+        }
+    }
+
+    fn connect(&self) -> Result<Handle> {
+        let mut opened_before = self.0.opened_before.lock();
+        let handle = if self.is_disposable() {
+            self.connect_to_cache(!*opened_before)?
+        } else if *opened_before {
+            self.open()
+                .map_err(|error| self.report(self.classify(error)))?
+        } else {
+            let _alone = self.lock_file()?;
+            self.prepare().map_err(|failure| self.report(failure))?
+        };
+        *opened_before = true;
+        Ok(handle)
+    }
+
+    fn take(&self) -> Result<Handle> {
+        let mut idle = self.0.idle.lock();
+        if self.is_disposable() {
+            let current = self.inode();
+            idle.retain(|handle| handle.inode == current);
+        }
+        let pooled = idle.pop();
+        drop(idle);
+        pooled.map_or_else(|| self.connect(), Ok)
+    }
+
+    /// Does the work. A cache that proves damaged is rebuilt, and gives None.
+    fn attempt<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        let mut handle = self.take()?;
+        let result = match work(&mut handle.db).map_err(|error| self.classify(error)) {
+            Err(Failure::Damaged(why)) if self.is_disposable() => {
+                let _alone = self.lock_file()?;
+                // Another thread or process may have done so already.
+                if handle.inode == self.inode() {
+                    self.rebuild(&why)?;
+                }
+                return Ok(None);
+            }
+            other => other.map_err(|failure| self.report(failure)),
+        };
+        let mut idle = self.0.idle.lock();
+        if idle.len() < MOST_IDLE {
+            idle.push(handle);
+        }
+        result.map(Some)
     }
 
     /// Blocks. From async code use [`Self::run`].
     pub fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
-        let pooled = self.0.idle.lock().pop();
-        let mut db = pooled.map_or_else(|| self.connect(), Ok)?;
-        let result = work(&mut db).map_err(|error| unusable(self.path(), error));
-        let mut idle = self.0.idle.lock();
-        if idle.len() < MOST_IDLE {
-            idle.push(db);
-        }
-        result
+        self.attempt(work)?
+            .ok_or_else(|| damage::of_cache(self.path()))
+    }
+
+    /// Reads the whole file. A damaged cache is rebuilt, and so passes.
+    pub async fn inspect(&self) -> Result<()> {
+        let this = self.clone();
+        let inspect = |db: &mut Connection| {
+            // Pages that are remembered would hide what has happened to the file since.
+            db.execute_batch("PRAGMA shrink_memory")?;
+            damage::inspect(db)
+        };
+        crate::blocking(move || this.attempt(inspect).map(drop)).await
     }
 
     pub async fn run<T: Send + 'static>(

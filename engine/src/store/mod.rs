@@ -1,6 +1,7 @@
 //! The data directory: a durable SQLite file, a cache that can be thrown away, and lock files.
 
 pub(crate) mod copies;
+mod damage;
 mod db;
 mod locks;
 mod upkeep;
@@ -11,6 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use db::Keeping;
 pub(crate) use db::{Db, json, read_json, word};
 pub(crate) use locks::Lock;
 use model::{Error, ErrorKind, Result};
@@ -25,7 +27,7 @@ pub(crate) struct Store {
 }
 
 pub(crate) fn unusable(path: &Path, error: impl std::fmt::Display) -> Error {
-    let remedy = "Check its free space and permissions, or choose another place with --data-dir. No message is lost.";
+    let remedy = "Check its free space and permissions. Another --data-dir would start without the custody and the archive that are here.";
     ErrorKind::Store.error(
         format!("Could not use {}: {error}.", path.display()),
         remedy,
@@ -44,7 +46,7 @@ impl Store {
             dir: dir.into(),
             durable: Db::new(
                 dir.join("nixie.db"),
-                "FULL",
+                Keeping::Durable,
                 &[
                     include_str!("migrations/durable-1.sql"),
                     include_str!("migrations/durable-2.sql"),
@@ -53,13 +55,22 @@ impl Store {
             ),
             cache: Db::new(
                 dir.join("cache.db"),
-                "NORMAL",
+                Keeping::Disposable,
                 &[
                     include_str!("migrations/cache-1.sql"),
                     include_str!("migrations/cache-2.sql"),
                 ],
             ),
         };
+        // SQLite would take an emptied file for a new one. A cache is only ever made after the durable file.
+        let is_empty = store
+            .durable
+            .path()
+            .metadata()
+            .is_ok_and(|file| file.len() == 0);
+        if is_empty && store.cache.path().exists() {
+            return Err(damage::of_durable(store.durable.path(), "it is empty"));
+        }
         store.durable.with(|_| Ok(()))?;
         Ok(store)
     }

@@ -106,6 +106,7 @@ impl Engine {
             topic,
             hush.map(|hush| Hush {
                 author: actor.name.clone(),
+                since: Some(clock::now()),
                 ..hush
             }),
         )

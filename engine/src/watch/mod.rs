@@ -1,20 +1,25 @@
 //! Watching, which never receives a message: polling, history, verdicts, checks and alerts.
 
 mod alerts;
+mod auto_scan;
 mod checks;
 mod history;
 mod hushes;
 mod map;
+mod metrics;
 mod notices;
 mod overview;
 mod poller;
+mod rules;
 mod status;
+mod tasks;
 mod verdict;
 
 use std::{collections::HashMap, sync::Arc};
 
+pub use checks::Checks;
 pub use map::{NodeKind, Pipeline, PipelineNode};
-use model::{Finding, MoveTask, Result};
+use model::{MoveTask, Result};
 pub use overview::{AccountView, ConsumerView, QueuePage, QueueView};
 use parking_lot::Mutex;
 pub use status::Status;
@@ -35,7 +40,10 @@ type Points = Arc<Vec<Vec<(i64, f64)>>>;
 pub(crate) struct Memory {
     pub move_tasks: Memo<String, Option<Vec<MoveTask>>>,
     metrics: Memo<(String, i64), Result<Points>>,
-    findings: Memo<String, Arc<Vec<Finding>>>,
+    surveys: Memo<String, ()>,
+    /// By account, and a digest of the settings that were probed.
+    probes: Memo<(String, u64), Arc<checks::Probed>>,
+    tasks: tasks::Tasks,
     /// By account, then function. Only functions whose queues show some life are here.
     health: Mutex<HashMap<String, Arc<HashMap<String, Health>>>>,
 }

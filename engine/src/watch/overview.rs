@@ -4,12 +4,16 @@ use std::{collections::HashMap, sync::Arc};
 
 use itertools::Itertools;
 use model::{
-    Actor, Address, ErrorKind, Evidence, Finding, Function, Hush, Job, Links, MoveTask, Place,
-    Queue, QueueSummary, Result, Role, ScanProgress, Severity, Snapshot, Time, Verdict,
+    Actor, Address, ErrorKind, Evidence, Finding, Function, Hush, Job, JobState, Links, MoveTask,
+    Place, Queue, QueueSummary, Result, Role, ScanProgress, Severity, Snapshot, Time, Trigger,
+    TriggerChange, Verdict,
 };
 
 use super::{Health, hushes::Hushes, verdict::verdict};
 use crate::{Engine, access::Cleared, account::Account, logs::Source, triage::View};
+
+/// A count on a screen is read at least once a minute, so one that is this many seconds old is overdue.
+const OVERDUE: i64 = 90;
 
 #[derive(Clone)]
 pub struct QueueView {
@@ -22,13 +26,19 @@ pub struct QueueView {
     pub mostly: Option<MainCause>,
     pub in_custody: u64,
     pub scanning: bool,
-    /// Set while it is no deeper than when it was acknowledged.
+    /// Set while it has not grown since it was acknowledged.
     pub acknowledged: Option<Hush>,
 }
 
 impl QueueView {
     pub fn is_dlq(&self) -> bool {
         self.links.dlq_basis.is_some()
+    }
+
+    /// Whether its counts are missing, or too old to pass for the present.
+    pub fn is_overdue(&self) -> bool {
+        let read_at = self.queue.read_at;
+        read_at.is_none_or(|at| crate::clock::seconds_since(at) > OVERDUE)
     }
 
     /// Greater is more urgent. DLQs that grew in the same five minutes go by size, so they do not keep swapping places.
@@ -78,6 +88,39 @@ pub struct QueuePage {
     /// On it, on the queues that dead-letter to it, and on their consumers.
     pub findings: Vec<Finding>,
     pub runbook: Option<String>,
+}
+
+impl QueuePage {
+    /// The job that paused this trigger or, if it is running, capped it. None when Nixie's records do not show one.
+    pub fn job_behind(&self, trigger: &Trigger) -> Option<&Job> {
+        let present = if trigger.is_enabled() {
+            TriggerChange::Cap(trigger.max_concurrency)
+        } else {
+            TriggerChange::Pause
+        };
+        let is_cap = |change: &TriggerChange| matches!(change, TriggerChange::Cap(_));
+        let mut on_same_setting = self.jobs.iter().filter(|job| {
+            let change = job.request.trigger.as_ref();
+            job.state == JobState::Finished
+                && change.is_some_and(|change| is_cap(change) == is_cap(&present))
+                && self.is_about(job, trigger)
+        });
+        let asks_for_present = |job: &&Job| job.request.trigger.as_ref() == Some(&present);
+        let latest = on_same_setting.next().filter(asks_for_present)?;
+        // When two people asked in a row, the second may have changed nothing.
+        let earlier = on_same_setting.take_while(asks_for_present);
+        earlier
+            .map(|job| &job.author)
+            .all(|author| *author == latest.author)
+            .then_some(latest)
+    }
+
+    fn is_about(&self, job: &Job, trigger: &Trigger) -> bool {
+        match &job.request.function {
+            Some(named) => *named == trigger.id || named == trigger.function(),
+            None => self.view.links.triggers.len() == 1,
+        }
+    }
 }
 
 pub struct ConsumerView {
@@ -136,6 +179,14 @@ impl std::fmt::Display for MainCause {
     }
 }
 
+fn still_holds(acknowledgement: &Hush, queue: &Queue) -> bool {
+    let total = queue.depth.total();
+    let grew_since = acknowledgement
+        .since
+        .is_some_and(|since| queue.grew_at > Some(since));
+    total > 0 && Some(total) <= acknowledgement.depth && !grew_since
+}
+
 impl Engine {
     fn queue_view(
         &self,
@@ -192,7 +243,7 @@ impl Engine {
                 .unwrap_or(0),
             acknowledged: hushes
                 .get(account.name(), &queue.name, "dlq")
-                .filter(|hush| total > 0 && Some(total) <= hush.depth),
+                .filter(|hush| still_holds(hush, queue)),
             queue: queue.clone(),
             links,
             expiry,
@@ -244,7 +295,14 @@ impl Engine {
     /// Tells the poller that these queues, and so the list too, are on someone's screen.
     pub fn mark_viewed<'a>(&self, account: &str, queues: impl IntoIterator<Item = &'a str>) {
         if let Some(account) = self.account_named(account) {
-            account.mark_viewed(queues.into_iter().chain([""]));
+            account.attention.lock().view(queues);
+        }
+    }
+
+    /// As [`Self::mark_viewed`], for all the rows of a long list. The more there are, the less often each is read.
+    pub fn mark_listed<'a>(&self, account: &str, queues: impl IntoIterator<Item = &'a str>) {
+        if let Some(account) = self.account_named(account) {
+            account.attention.lock().list(queues);
         }
     }
 
@@ -320,7 +378,7 @@ impl Engine {
             .await?;
         let account = cleared.account.clone();
         let (snapshot, queue, hushes) = (account.snapshot(), &cleared.queue, self.hushes().await?);
-        account.mark_viewed(["", &queue.name]);
+        account.attention.lock().view([queue.name.as_str()]);
         let scanned = self.may(actor, Role::Reader, account.name(), &queue.name)
             && self.view(&cleared, Place::Queue).await?.is_some();
         let view = self.queue_view(

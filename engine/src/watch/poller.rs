@@ -1,23 +1,22 @@
 //! The server's background work. AWS bills each call, so a queue is polled as often as its state deserves.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use itertools::Itertools;
-use model::{Actor, Panel, Place, Queue, Result, Time};
+use model::{Actor, ErrorKind, Panel, Queue, Snapshot, Time};
 
-use super::Health;
-use crate::{Engine, Freshness, account::Account, aws::Metric, clock};
+use crate::{Engine, account::Account, clock};
 
-/// CloudWatch bills each metric, so only this many queues and functions are asked about at a time.
-const MOST_METERED: usize = 50;
-
-/// Seconds between reads. An empty DLQ's first message shows within a minute.
-pub(super) fn interval(is_dlq: bool, is_empty: bool, on_screen: bool) -> i64 {
-    match (on_screen, is_dlq, is_empty) {
-        (true, ..) => 4,
-        (_, true, _) => 45,
-        (_, false, false) => 60,
-        (_, false, true) => 300,
+/// Seconds between reads while nobody is looking. An empty DLQ's first message shows within a minute.
+pub(super) fn interval(is_dlq: bool, is_empty: bool) -> i64 {
+    match (is_dlq, is_empty) {
+        (true, _) => 45,
+        (false, false) => 60,
+        (false, true) => 300,
     }
 }
 
@@ -28,14 +27,111 @@ struct Timer(Option<Time>);
 impl Timer {
     fn is_due(&mut self, seconds: i64) -> bool {
         let due = self.0.is_none_or(|at| clock::seconds_since(at) >= seconds);
-        self.0 = if due { Some(clock::now()) } else { self.0 };
+        if due {
+            self.0 = Some(clock::now());
+        }
         due
     }
 }
 
-fn warn(result: Result<()>) {
-    if let Err(error) = result {
-        tracing::warn!("{error}");
+async fn pause(seconds: u64) {
+    tokio::time::sleep(Duration::from_secs(seconds)).await;
+}
+
+fn listing_interval(account: &Account) -> i64 {
+    if account.snapshot().problems.contains_key(&Panel::Queues) {
+        3
+    } else if account.attention.lock().is_on_account() {
+        10
+    } else {
+        45
+    }
+}
+
+/// The queues whose turn has come, given when each was last tried.
+fn due_queues(account: &Account, tried: &HashMap<String, Time>) -> Vec<Arc<Queue>> {
+    let snapshot = account.snapshot();
+    if snapshot.problems.contains_key(&Panel::Queues) {
+        return Vec::new();
+    }
+    let on_screen = account.attention.lock().intervals();
+    let is_due = |queue: &&Arc<Queue>| {
+        let is_dlq = snapshot.links(&queue.name).dlq_basis.is_some();
+        let mut every = interval(is_dlq, queue.depth.total() == 0);
+        if let Some(wanted) = on_screen.get(&queue.name) {
+            every = every.min(*wanted);
+        }
+        if queue
+            .problem
+            .as_ref()
+            .is_some_and(|error| error.kind != ErrorKind::Denied)
+        {
+            every = every.min(10);
+        }
+        tried
+            .get(&queue.name)
+            .is_none_or(|at| clock::seconds_since(*at) >= every)
+    };
+    snapshot.queues.values().filter(is_due).cloned().collect()
+}
+
+/// Whether the panel's latest read failed in a way that may soon pass.
+fn may_recover(snapshot: &Snapshot, panel: Panel) -> bool {
+    let problem = snapshot.problems.get(&panel);
+    problem.is_some_and(|error| error.kind.passes() || error.kind == ErrorKind::Credentials)
+}
+
+/// When the things around an account's queues were last read.
+#[derive(Default)]
+struct Surroundings {
+    wiring: Timer,
+    triggers: Timer,
+    metrics: Timer,
+    dlq_ages: Timer,
+    all_tags: Timer,
+    /// The URLs of the queues whose tags were asked for since `all_tags`.
+    tagged: HashSet<String>,
+}
+
+impl Surroundings {
+    async fn refresh_wiring(&mut self, account: &Account, watched: bool) {
+        let snapshot = account.snapshot();
+        let panels = [Panel::Triggers, Panel::Functions, Panel::Subscriptions];
+        let every = if panels.iter().any(|panel| may_recover(&snapshot, *panel)) {
+            30
+        } else if watched {
+            120
+        } else {
+            900
+        };
+        if self.wiring.is_due(every) {
+            account.read_wiring().await;
+        } else if self.triggers.is_due(if watched { 15 } else { 300 }) {
+            account.read_triggers(10).await;
+        }
+    }
+
+    async fn refresh_metrics(&mut self, engine: &Engine, account: &Account, watched: bool) {
+        if !self.metrics.is_due(if watched { 120 } else { 300 }) {
+            return;
+        }
+        let failed_before = account.snapshot().problems.contains_key(&Panel::Metrics);
+        let with_dlqs = self.dlq_ages.is_due(3600) || failed_before;
+        engine.read_metrics(account, with_dlqs).await;
+    }
+
+    async fn refresh_tags(&mut self, account: &Account) {
+        let failed_before = account.snapshot().problems.contains_key(&Panel::Tags);
+        if self.all_tags.is_due(if failed_before { 120 } else { 3600 }) {
+            self.tagged.clear();
+        }
+        let urls = account.urls().into_iter();
+        let untagged = urls
+            .filter(|url| self.tagged.insert(url.clone()))
+            .collect_vec();
+        if !untagged.is_empty() {
+            account.read_tags(untagged).await;
+        }
     }
 }
 
@@ -44,356 +140,153 @@ impl Engine {
     /// one does not slow the rest.
     pub fn watch(&self) {
         for account in &self.accounts {
-            self.keep(self.clone().poll_queues(account.clone()));
-            self.keep(self.clone().poll_surroundings(account.clone()));
+            let polled = account.clone();
+            self.keep("polling queues", move |engine| {
+                engine.poll_queues(polled.clone())
+            });
+            let polled = account.clone();
+            self.keep("polling triggers and metrics", move |engine| {
+                engine.poll_surroundings(polled.clone())
+            });
         }
-        self.keep(self.clone().look_after());
-        self.keep(self.clone().deliver_notices());
-        self.keep(self.clone().keep_logging_audit_trail());
+        self.keep("following redrives", Self::keep_following);
+        self.keep("checking for alerts", Self::keep_alerting);
+        self.keep("posting alerts", Self::deliver_notices);
+        self.keep("tidying the store", Self::keep_tidying);
+        self.keep("logging the audit trail", Self::keep_logging_audit_trail);
+        self.keep("scanning DLQs", Self::keep_scanning);
     }
 
-    async fn keep_logging_audit_trail(self) {
-        loop {
-            let logged = self
-                .log_audit_trail()
-                .await
-                .inspect_err(|error| tracing::warn!("{error}"));
-            tokio::time::sleep(Duration::from_secs(if logged.is_ok() { 1 } else { 60 })).await;
-        }
+    /// Runs work in the background until the engine stops, through any panic.
+    fn keep<F>(&self, name: &'static str, work: impl Fn(Self) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let engine = self.clone();
+        self.spawn(async move {
+            let start = || work(engine.clone());
+            engine.watch.tasks.supervise(name, start).await;
+        });
     }
 
-    fn keep(&self, work: impl Future<Output = ()> + Send + 'static) {
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.stopping.clone().run_until_cancelled_owned(work));
     }
 
     async fn poll_queues(self, account: Arc<Account>) {
-        let (mut listing, mut tried) = (Timer::default(), HashMap::<String, Time>::new());
+        let mut listing = Timer::default();
+        let mut tried = HashMap::<String, Time>::new();
         loop {
-            let failing = account.snapshot().problems.contains_key(&Panel::Queues);
-            if listing.is_due(if failing {
-                3
-            } else if account.is_viewed("") {
-                10
-            } else {
-                45
-            }) {
+            if listing.is_due(listing_interval(&account)) {
+                // A failure is kept in the snapshot.
                 let _ = account.list().await;
+                let snapshot = account.snapshot();
+                tried.retain(|name, _| snapshot.queues.contains_key(name));
             }
-            let snapshot = account.snapshot();
-            tried.retain(|name, _| snapshot.queues.contains_key(name));
-            let is_due = |queue: &&Arc<Queue>| {
-                let every = interval(
-                    snapshot.links(&queue.name).dlq_basis.is_some(),
-                    queue.depth.total() == 0,
-                    account.is_viewed(&queue.name),
-                );
-                let every = if queue
-                    .problem
-                    .as_ref()
-                    .is_some_and(|error| error.kind != model::ErrorKind::Denied)
-                {
-                    every.min(10)
-                } else {
-                    every
-                };
-                tried
-                    .get(&queue.name)
-                    .is_none_or(|at| clock::seconds_since(*at) >= every)
-                    && !snapshot.problems.contains_key(&Panel::Queues)
-            };
-            let due = snapshot
-                .queues
-                .values()
-                .filter(is_due)
-                .cloned()
-                .collect_vec();
+            let due = due_queues(&account, &tried);
             if !due.is_empty() {
                 let is_first = tried.is_empty();
                 tried.extend(due.iter().map(|queue| (queue.name.clone(), clock::now())));
                 account
                     .read(due.iter().map(|queue| queue.url.clone()).collect())
                     .await;
-                if is_first {
-                    warn(self.recall_samples(&account).await);
+                if is_first && let Err(error) = self.recall_samples(&account).await {
+                    tracing::warn!("{error}");
                 }
-                warn(self.store_samples(&account, &due).await);
+                let stored = self.store_samples(&account, &due).await;
+                self.watch
+                    .tasks
+                    .record("storing the queues' history", stored);
             }
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            pause(1).await;
         }
     }
 
     async fn poll_surroundings(self, account: Arc<Account>) {
-        let [
-            mut wiring,
-            mut triggers,
-            mut all_tags,
-            mut metrics,
-            mut dlq_ages,
-        ] = Default::default();
-        let mut tagged = std::collections::HashSet::new();
+        let mut surroundings = Surroundings::default();
         loop {
-            let (snapshot, watched) = (account.snapshot(), account.is_viewed(""));
+            let snapshot = account.snapshot();
+            let watched = account.attention.lock().is_on_account();
             if snapshot.listed_at.is_some() && !snapshot.problems.contains_key(&Panel::Queues) {
-                let passing = snapshot.problems.iter().any(|(panel, error)| {
-                    *panel != Panel::Metrics
-                        && (error.kind.passes() || error.kind == model::ErrorKind::Credentials)
-                });
-                if Timer::is_due(
-                    &mut wiring,
-                    if passing {
-                        30
-                    } else if watched {
-                        120
-                    } else {
-                        900
-                    },
-                ) {
-                    account.read_wiring().await;
-                } else if Timer::is_due(&mut triggers, if watched { 15 } else { 300 }) {
-                    account.read_triggers(10).await;
-                }
+                surroundings.refresh_wiring(&account, watched).await;
                 // Counts come first.
-                if account
-                    .snapshot()
-                    .queues
-                    .values()
-                    .all(|queue| queue.read_at.is_some() || queue.problem.is_some())
-                {
-                    if Timer::is_due(&mut metrics, if watched { 120 } else { 300 }) {
-                        self.read_metrics(&account, Timer::is_due(&mut dlq_ages, 3600))
-                            .await;
-                    }
-                    if Timer::is_due(&mut all_tags, 3600) {
-                        tagged.clear();
-                    }
-                    let untagged = account
-                        .urls()
-                        .into_iter()
-                        .filter(|url| tagged.insert(url.clone()))
-                        .collect_vec();
-                    if !untagged.is_empty() {
-                        account.read_tags(untagged).await;
-                    }
+                if account.snapshot().is_surveyed() {
+                    surroundings.refresh_metrics(&self, &account, watched).await;
+                    surroundings.refresh_tags(&account).await;
                 }
             }
-            tokio::time::sleep(Duration::from_millis(if snapshot.wired_at.is_none() {
+            let millis = if snapshot.wired_at.is_none() {
                 100
             } else {
                 1000
-            }))
-            .await;
+            };
+            tokio::time::sleep(Duration::from_millis(millis)).await;
         }
     }
 
-    /// Ages, the last hour and consumers' health, for queues that are not empty.
-    async fn read_metrics(&self, account: &Account, with_dlqs: bool) {
-        let (snapshot, now) = (account.snapshot(), clock::millis());
-        let is_dlq = |queue: &Queue| snapshot.links(&queue.name).dlq_basis.is_some();
-        let busy = snapshot
-            .queues
-            .values()
-            .filter(|queue| queue.depth.total() > 0)
-            .sorted_by_key(|queue| std::cmp::Reverse(queue.depth.total()))
-            .take(MOST_METERED)
-            .collect_vec();
-        let growing = |queue: &Queue| {
-            queue
-                .last_grew_at()
-                .is_some_and(|at| clock::seconds_since(at) < 900)
-        };
-        let feeding = busy.iter().flat_map(|queue| {
-            if is_dlq(queue) {
-                snapshot
-                    .links(&queue.name)
-                    .sources
-                    .iter()
-                    .filter(|_| growing(queue))
-                    .cloned()
-                    .collect()
-            } else {
-                vec![queue.name.clone()]
-            }
-        });
-        let functions = feeding
-            .flat_map(|name| {
-                snapshot
-                    .links(&name)
-                    .triggers
-                    .iter()
-                    .map(|trigger| trigger.function().to_owned())
-                    .collect_vec()
-            })
-            .unique()
-            .take(MOST_METERED)
-            .collect_vec();
-        let aged = busy
-            .iter()
-            .filter(|queue| {
-                with_dlqs || !is_dlq(queue) || (queue.oldest_since.is_none() && growing(queue))
-            })
-            .collect_vec();
-        let blank = busy
-            .iter()
-            .filter(|queue| with_dlqs && queue.recent.len() < 10)
-            .collect_vec();
-        let metrics = (aged
-            .iter()
-            .map(|queue| Metric::of_queue("ApproximateAgeOfOldestMessage", &queue.name)))
-        .chain(
-            blank
-                .iter()
-                .map(|queue| Metric::of_queue("ApproximateNumberOfMessagesVisible", &queue.name)),
-        )
-        .chain(functions.iter().flat_map(|name| {
-            ["Invocations", "Errors", "Throttles"].map(|metric| Metric::of_function(metric, name))
-        }));
-        let answer = async {
-            account
-                .aws()
-                .await?
-                .metrics(&metrics.collect_vec(), (now - 3_600_000, now), 60)
-                .await
-        }
-        .await;
-        let mut series = answer.clone().unwrap_or_default().into_iter();
-        account.update(|snapshot| {
-            snapshot.problems.remove(&Panel::Metrics);
-            snapshot
-                .problems
-                .extend(answer.err().map(|error| (Panel::Metrics, error)));
-            for (queue, ages) in aged.iter().zip(series.by_ref()) {
-                let oldest = ages
-                    .last()
-                    .filter(|(at, age)| *age > 0.0 && now - at < 600_000)
-                    .map(|(at, age)| model::time(at - *age as i64 * 1000));
-                snapshot
-                    .queues
-                    .get_mut(&queue.name)
-                    .into_iter()
-                    .for_each(|queue| Arc::make_mut(queue).oldest_since = oldest);
-            }
-            for (queue, points) in blank.iter().zip(series.by_ref()) {
-                if let Some(queue) = snapshot.queues.get_mut(&queue.name).map(Arc::make_mut) {
-                    let first = queue
-                        .recent
-                        .first()
-                        .map_or(now, |(at, _)| at.timestamp_millis());
-                    queue.recent.splice(
-                        ..0,
-                        points
-                            .iter()
-                            .filter(|(at, _)| *at < first - 60_000)
-                            .map(|(at, count)| (model::time(*at), *count as u64)),
-                    );
-                }
-            }
-        });
-        let sums = series.map(|points| {
-            points
-                .iter()
-                .filter(|(at, _)| now - at < 900_000)
-                .map(|(_, value)| value)
-                .sum::<f64>()
-        });
-        let health = functions.into_iter().zip(sums.tuples()).map(
-            |(name, (invocations, errors, throttles))| {
-                (
-                    name,
-                    Health {
-                        invocations,
-                        errors,
-                        throttles,
-                    },
-                )
-            },
-        );
-        self.watch
-            .health
-            .lock()
-            .insert(account.name().into(), Arc::new(health.collect()));
-    }
-
-    async fn look_after(self) {
-        let [mut tidying, mut alerting, mut scanning]: [Timer; 3] = Default::default();
-        let mut following = HashMap::new();
+    async fn keep_following(self) {
+        let mut followed_at = HashMap::new();
         loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            pause(1).await;
+            followed_at.retain(|_, at| clock::seconds_since(*at) < 5);
             for job in self.unfollowed().await.unwrap_or_default() {
-                let engine = self.clone();
-                if following
-                    .get(&job)
-                    .is_none_or(|at| clock::seconds_since(*at) >= 5)
-                {
-                    following.insert(job, clock::now());
-                    // A failure here is one that the account's own status already shows.
-                    self.keep(async move { drop(engine.follow(&Actor::nixie(), job).await) });
+                if followed_at.contains_key(&job) {
+                    continue;
                 }
-            }
-            if alerting.is_due(5) {
-                warn(self.evaluate_alerts().await);
-            }
-            if tidying.is_due(60) {
-                warn(self.tidy_if_due().await);
-            }
-            if self.config.queue.iter().any(|rule| rule.auto_scan)
-                && self
-                    .accounts
-                    .iter()
-                    .any(|a| a.snapshot().wired_at.is_some())
-                && scanning.is_due(300)
-            {
-                self.keep(self.clone().scan_opted_in());
+                followed_at.insert(job, clock::now());
+                // A failure here is one that the account's own status already shows.
+                self.keep("following redrives", move |engine| async move {
+                    drop(engine.follow(&Actor::nixie(), job).await);
+                });
             }
         }
     }
 
-    /// Scans the DLQs that the configuration opts in, when their counts have changed. Never one with a consumer.
-    async fn scan_opted_in(self) {
-        for account in &self.accounts {
-            let snapshot = account.snapshot();
-            for queue in snapshot.queues.values().filter(|queue| {
-                queue.depth.total() > 0
-                    && self
-                        .config
-                        .rules(account.name(), &queue.name)
-                        .any(|rule| rule.auto_scan)
-            }) {
-                let (actor, address) = (
-                    Actor::nixie(),
-                    model::Address {
-                        account: Some(account.name().into()),
-                        name: queue.name.clone(),
-                    },
-                );
-                let scan = async {
-                    let known = self
-                        .scanned_view(&actor, &address, Place::Queue)
-                        .await
-                        .is_ok_and(|view| view.standing.remaining == queue.depth.total());
-                    if let (false, Some(progress)) = (
-                        known,
-                        self.scan_if_needed(
-                            &actor,
-                            &address,
-                            if known {
-                                Freshness::AsScanned
-                            } else {
-                                Freshness::Current
-                            },
-                            false,
-                        )
-                        .await?,
-                    ) {
-                        Self::scanned(progress).await?;
-                        self.scanned_view(&actor, &address, Place::Queue)
-                            .await?
-                            .explained(crate::triage::PATIENT)
-                            .await;
-                    }
-                    Ok(())
-                };
-                if snapshot.links(&queue.name).dlq_basis.is_some() {
-                    warn(scan.await);
+    async fn keep_alerting(self) {
+        pause(1).await;
+        loop {
+            let evaluated = self.evaluate_alerts().await;
+            self.watch.tasks.record("checking for alerts", evaluated);
+            pause(5).await;
+        }
+    }
+
+    async fn keep_tidying(self) {
+        let mut inspecting = Timer::default();
+        pause(1).await;
+        loop {
+            if inspecting.is_due(3600)
+                && let Err(error) = self.inspect_store().await
+            {
+                tracing::error!("{error}");
+            }
+            if let Err(error) = self.tidy_if_due().await {
+                tracing::warn!("{error}");
+            }
+            pause(60).await;
+        }
+    }
+
+    async fn keep_logging_audit_trail(self) {
+        loop {
+            let logged = self.log_audit_trail().await;
+            self.watch.tasks.record("logging the audit trail", logged);
+            pause(1).await;
+        }
+    }
+
+    async fn keep_scanning(self) {
+        if !self.config.queue.iter().any(|rule| rule.auto_scan) {
+            return;
+        }
+        let mut timers = HashMap::<&str, Timer>::new();
+        loop {
+            pause(1).await;
+            for account in &self.accounts {
+                let timer = timers.entry(account.name()).or_default();
+                // Before that, a DLQ may have a consumer that is not known yet.
+                if account.snapshot().is_surveyed() && timer.is_due(super::auto_scan::EVERY) {
+                    self.scan_opted_in(account).await;
                 }
             }
         }
@@ -406,7 +299,7 @@ mod tests {
 
     #[test]
     fn two_hundred_idle_dlqs_cost_under_five_dollars_and_show_a_message_within_a_minute() {
-        let calls_a_month = 200.0 * 30.0 * 86_400.0 / interval(true, true, false) as f64;
-        assert!(calls_a_month * 0.40 / 1e6 < 5.0 && interval(true, true, false) < 60);
+        let calls_a_month = 200.0 * 30.0 * 86_400.0 / interval(true, true) as f64;
+        assert!(calls_a_month * 0.40 / 1e6 < 5.0 && interval(true, true) < 60);
     }
 }

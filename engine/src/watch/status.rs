@@ -41,8 +41,7 @@ fn status(account: &Arc<Account>) -> Status {
     };
     let monthly = snapshot.queues.values().map(|queue| {
         let (links, is_empty) = (snapshot.links(&queue.name), queue.depth.total() == 0);
-        let calls =
-            MONTH / interval(links.dlq_basis.is_some(), is_empty, false) as f64 + MONTH / 3600.0;
+        let calls = MONTH / interval(links.dlq_basis.is_some(), is_empty) as f64 + MONTH / 3600.0;
         let metrics = if is_empty {
             0.0
         } else if links.dlq_basis.is_some() {

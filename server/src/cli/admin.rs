@@ -57,6 +57,11 @@ impl Cli {
                         .into()
                 });
         }
+        if let Err(error) = self.engine.inspect_store().await {
+            say(error.to_string());
+            return Exit::NoneDone;
+        }
+        say("The store passes its integrity check.");
         say("Permissions that receive or change messages are never tried here.");
         if working == 0 {
             Exit::NoneDone

@@ -193,12 +193,13 @@ impl Cli {
 
     pub(super) async fn check(&self) -> Result<Exit> {
         let partial = self.read_accounts(true).await?;
-        let findings = self
-            .engine
-            .findings(&self.onlooker(), PATIENT)
-            .await?
-            .unwrap_or_default();
-        let (muted, findings): (Vec<_>, Vec<_>) = findings
+        let checks = self.engine.checks(&self.onlooker(), PATIENT).await?;
+        if checks.running {
+            say("Some checks did not finish.");
+        }
+        let partial = partial || checks.running;
+        let (muted, findings): (Vec<_>, Vec<_>) = checks
+            .findings
             .into_iter()
             .partition(|finding| finding.muted.is_some());
         for finding in &findings {

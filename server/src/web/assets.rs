@@ -1,4 +1,4 @@
-//! The stylesheet, icon and wasm, from inside the binary.
+//! The stylesheet, icon, scripts and wasm, from inside the binary.
 
 use axum::{
     Router,
@@ -19,9 +19,10 @@ macro_rules! asset {
     };
 }
 
-static ASSETS: [(&str, &str, &[u8]); 4] = [
+static ASSETS: [(&str, &str, &[u8]); 5] = [
     asset!("app_bg.wasm", "application/wasm"),
     asset!("app.js", "text/javascript"),
+    asset!("idiomorph.min.js", "text/javascript"),
     asset!("nixie.css", "text/css"),
     asset!("icon.svg", "image/svg+xml"),
 ];

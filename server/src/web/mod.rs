@@ -12,7 +12,8 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use app::Site;
 use axum::{
     Router,
-    extract::DefaultBodyLimit,
+    extract::{DefaultBodyLimit, State},
+    http::StatusCode,
     middleware::{from_fn, from_fn_with_state, map_request_with_state, map_response},
     routing::get,
 };
@@ -21,6 +22,18 @@ use engine::Engine;
 use guard::Guard;
 use model::{ErrorKind, Result};
 use tower_http::{CompressionLevel, compression::CompressionLayer, csrf::CsrfLayer};
+
+/// Anyone may ask, so the reason is kept for the log and for those who are signed in.
+async fn readiness(State(engine): State<Engine>) -> (StatusCode, &'static str) {
+    if engine.own_faults().is_empty() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "The store or a background task is failing. See Nixie's log.\n",
+        )
+    }
+}
 
 fn router(site: Arc<Site>) -> Router {
     let guard = Arc::new(Guard::new(site.clone()));
@@ -51,7 +64,7 @@ fn router(site: Arc<Site>) -> Router {
     // These say nothing about any account, so they need no sign-in, Host or AWS.
     let open = assets::router()
         .route("/healthz", get("ok\n"))
-        .route("/readyz", get("ok\n"))
+        .route("/readyz", get(readiness).with_state(site.engine.clone()))
         .fallback_service(guarded);
     Router::new()
         .fallback_service(open)

@@ -62,3 +62,52 @@ fn the_server_recovers_without_a_restart() {
     rig.sandbox.world().queues.remove("orders");
     until(|| server.get("/queues/orders").status == 404);
 }
+
+#[test]
+fn the_overview_keeps_its_last_row_fresh_and_names_a_denied_count() {
+    let rig = Rig::new(0);
+    for n in 0..45 {
+        rig.sandbox
+            .world()
+            .create_pair(&format!("q{n}"), &format!("q{n}-dlq"), 5);
+    }
+    let server = rig.serve();
+    let shows = |words: &str| until(|| server.get("/").body.contains(words));
+    shows("No DLQ has");
+    for _ in 0..777 {
+        rig.sandbox.world().send("q9", sandbox::Content::new("x"));
+    }
+    shows(">777<");
+    rig.sandbox
+        .world()
+        .faults
+        .errors
+        .insert("GetQueueAttributes".into(), "AccessDenied".into());
+    shows("Allow sqs:GetQueueAttributes");
+    assert!(!server.get("/").body.contains("No DLQ has"));
+}
+
+#[test]
+fn a_damaged_store_fails_the_doctor_and_the_readiness_check() {
+    let rig = Rig::new(300);
+    assert_eq!(
+        rig.run("nixie delete orders-dlq --all --yes --data-dir data")
+            .code,
+        0
+    );
+    let data = rig.home.path().join("data");
+    std::fs::write(data.join("cache.db"), "garbage ".repeat(5000)).unwrap();
+    rig.run("nixie doctor --data-dir data")
+        .says(0, "being rebuilt");
+
+    let mut bytes = std::fs::read(data.join("nixie.db")).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..].fill(0x5a);
+    std::fs::write(data.join("nixie.db"), bytes).unwrap();
+    rig.run("nixie doctor --data-dir data")
+        .says(1, "nixie.db is damaged");
+    let server = Server::start(rig.shell("nixie serve --listen 127.0.0.1:0 --data-dir data"));
+    until(|| server.get("/readyz").status == 503);
+    assert_eq!(server.get("/healthz").status, 200);
+    assert!(server.get("/status").body.contains("nixie.db is damaged"));
+}

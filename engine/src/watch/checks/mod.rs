@@ -4,12 +4,61 @@ mod policy;
 mod probes;
 mod settings;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
-use model::{Actor, Finding, Panel, Queue, Result, Role, Severity, Snapshot};
+use model::{Actor, Finding, Panel, Queue, Result, Role, Severity, Snapshot, Time};
 use settings::of_queue;
 
-use crate::{Engine, account::Account};
+use crate::{Engine, account::Account, clock};
+
+/// Probes cost money, so they are repeated this seldom while no setting changes.
+const PROBE_EVERY: Duration = Duration::from_secs(300);
+
+/// The rules that cannot be checked without each part of the snapshot.
+const NEEDS: [(Panel, &[&str]); 5] = [
+    (Panel::Queues, &["queues"]),
+    (Panel::Tags, &["queues"]),
+    (
+        Panel::Triggers,
+        &[
+            "visibility-timeout",
+            "partial-batch",
+            "trigger-disabled",
+            "reserved-concurrency",
+            "duplicate-processing",
+            "backlog-unread",
+        ],
+    ),
+    (Panel::Functions, &["async-failures"]),
+    (
+        Panel::Subscriptions,
+        &[
+            "topic-cannot-send",
+            "subscription-failures",
+            "async-failures",
+        ],
+    ),
+];
+
+pub struct Checks {
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// Some checks have yet to end, so having no findings is no pass.
+    pub running: bool,
+    /// When the oldest fact behind them was read.
+    pub read_at: Option<Time>,
+}
+
+/// What the checks that ask AWS something more have found.
+pub(super) struct Probed {
+    findings: Vec<Finding>,
+    at: Time,
+}
 
 /// Collects one account's findings.
 struct Report<'a> {
@@ -33,12 +82,11 @@ impl<'a> Report<'a> {
         message: String,
         fix: Option<String>,
     ) {
-        let region = self.snapshot.account.region.as_deref().unwrap_or_default();
         self.findings.push(Finding {
             account: self.snapshot.account.name.clone(),
             is_queue: self.snapshot.queues.contains_key(resource),
             resource: resource.into(),
-            fix: fix.map(|command| command.replace("aws ", &format!("aws --region {region} "))),
+            fix: fix.map(|command| in_region(&command, self.snapshot)),
             muted: None,
             rule,
             severity,
@@ -57,6 +105,15 @@ impl<'a> Report<'a> {
             )
         });
     }
+}
+
+/// Only where a command starts, since a policy that it quotes may say "aws" too.
+fn in_region(commands: &str, snapshot: &Snapshot) -> String {
+    let region = snapshot.account.region.as_deref().unwrap_or_default();
+    let aws = format!("aws --region {region} ");
+    commands
+        .replacen("aws ", &aws, 1)
+        .replace(" && aws ", &format!(" && {aws}"))
 }
 
 /// One word for a shell, whatever it holds.
@@ -96,6 +153,37 @@ pub(super) fn around_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
     report.findings
 }
 
+/// The checks that need no call, on a whole account.
+fn of_settings(account: &Account, snapshot: &Snapshot) -> Vec<Finding> {
+    let mut report = Report::new(snapshot);
+    for (panel, rules) in NEEDS {
+        if let Some(error) = snapshot.problems.get(&panel) {
+            report.not_run(rules, error);
+        }
+    }
+    for queue in snapshot
+        .queues
+        .values()
+        .filter(|queue| account.includes(queue))
+    {
+        report.findings.extend(of_queue(snapshot, queue));
+    }
+    settings::of_functions(&mut report, snapshot.functions.keys().map(String::as_str));
+    settings::of_subscriptions(&mut report);
+    report.findings
+}
+
+/// Changes when a setting that the probes go by does, so that their findings never outlive it.
+fn digest(snapshot: &Snapshot) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for queue in snapshot.queues.values() {
+        let links = snapshot.links(&queue.name);
+        (&queue.arn, queue.dlq_name(), queue.receive_wait).hash(&mut hasher);
+        (links.dlq_basis.is_some(), links.triggers.len()).hash(&mut hasher);
+    }
+    hasher.finish()
+}
+
 impl Engine {
     pub(super) fn may_see(&self, actor: &Actor, finding: &Finding) -> bool {
         let queues = if finding.is_queue {
@@ -106,93 +194,101 @@ impl Engine {
         finding.resource == "*" || self.may(actor, Role::Viewer, &finding.account, queues)
     }
 
-    async fn check_account(self, account: Arc<Account>) -> Arc<Vec<Finding>> {
-        account.ensure_wiring().await;
-        let snapshot = account.snapshot();
+    async fn run_probes(self, account: Arc<Account>, snapshot: Arc<Snapshot>) -> Arc<Probed> {
+        let at = clock::now();
         let mut report = Report::new(&snapshot);
-        let needs: [(Panel, &[&str]); 4] = [
-            (Panel::Queues, &["queues"]),
-            (
-                Panel::Triggers,
-                &[
-                    "visibility-timeout",
-                    "partial-batch",
-                    "trigger-disabled",
-                    "reserved-concurrency",
-                    "duplicate-processing",
-                ],
-            ),
-            (Panel::Functions, &["async-failures"]),
-            (
-                Panel::Subscriptions,
-                &["topic-cannot-send", "subscription-failures"],
-            ),
-        ];
-        needs
-            .iter()
-            .filter_map(|(panel, rules)| Some((snapshot.problems.get(panel)?, rules)))
-            .for_each(|(error, rules)| report.not_run(rules, error));
-        report.findings.extend(
-            snapshot
-                .queues
-                .values()
-                .filter(|queue| account.includes(queue))
-                .flat_map(|queue| of_queue(&snapshot, queue)),
-        );
-        settings::of_functions(&mut report, snapshot.functions.keys().map(String::as_str));
-        settings::of_subscriptions(&mut report);
         self.probe(&account, &mut report).await;
-        Arc::new(report.findings)
+        Arc::new(Probed {
+            findings: report.findings,
+            at,
+        })
     }
 
-    /// Worst first. None while the first run is still going after `patience`.
+    /// Reads what the snapshot lacks, as it does just after a start.
+    async fn survey(&self, account: &Arc<Account>, patience: Duration) {
+        let surveyed = account.clone();
+        // A failure is kept in the snapshot.
+        let read = async move { drop(surveyed.ensure_links().await) };
+        self.watch
+            .surveys
+            .get(account.name().into(), Duration::ZERO, patience, read)
+            .await;
+    }
+
+    async fn check_account(&self, account: &Arc<Account>, patience: Duration) -> Checks {
+        let is_dark = |snapshot: &Snapshot| snapshot.problems.contains_key(&Panel::Queues);
+        if !account.snapshot().is_surveyed() && !is_dark(&account.snapshot()) {
+            self.survey(account, patience).await;
+        }
+        let snapshot = account.snapshot();
+        let counted_at = snapshot.queues.values().filter_map(|queue| queue.read_at);
+        let mut checks = Checks {
+            findings: of_settings(account, &snapshot),
+            running: !is_dark(&snapshot),
+            read_at: counted_at.chain(snapshot.wired_at).min(),
+        };
+        if is_dark(&snapshot) || !snapshot.is_surveyed() {
+            return checks;
+        }
+        let key = (account.name().to_owned(), digest(&snapshot));
+        let probe = self.clone().run_probes(account.clone(), snapshot);
+        if let Some(probed) = self
+            .watch
+            .probes
+            .get(key, PROBE_EVERY, patience, probe)
+            .await
+        {
+            checks.findings.extend(probed.findings.iter().cloned());
+            checks.running = false;
+            checks.read_at = checks.read_at.min(Some(probed.at));
+        }
+        checks
+    }
+
+    /// What has been found by the end of `patience`.
+    pub async fn checks(&self, actor: &Actor, patience: Duration) -> Result<Checks> {
+        let runs: Vec<_> = self
+            .accounts_of(actor)
+            .map(|account| self.check_account(account, patience))
+            .collect();
+        let accounts = futures::future::join_all(runs).await;
+        let hushes = self.hushes().await?;
+        let mut all = Checks {
+            findings: Vec::new(),
+            running: accounts.iter().any(|checks| checks.running),
+            read_at: accounts.iter().filter_map(|checks| checks.read_at).min(),
+        };
+        for finding in accounts.into_iter().flat_map(|checks| checks.findings) {
+            if self.may_see(actor, &finding) {
+                all.findings.push(Finding {
+                    muted: hushes.muting(&finding),
+                    ..finding
+                });
+            }
+        }
+        all.findings.sort_by_cached_key(|finding| {
+            (
+                finding.muted.is_some(),
+                finding.severity,
+                finding.resource.clone(),
+            )
+        });
+        Ok(all)
+    }
+
+    /// Worst first. None while some check is still going after `patience`.
     pub async fn findings(
         &self,
         actor: &Actor,
         patience: Duration,
     ) -> Result<Option<Vec<Finding>>> {
-        let read = self.accounts_of(actor).filter(|account| {
-            account.snapshot().listed_at.is_some() || !account.snapshot().problems.is_empty()
-        });
-        let runs = read.map(|account| {
-            self.watch.findings.get(
-                account.name().into(),
-                Duration::from_secs(300),
-                patience,
-                self.clone().check_account(account.clone()),
-            )
-        });
-        let Some(all) = futures::future::join_all(runs.collect::<Vec<_>>())
-            .await
-            .into_iter()
-            .collect::<Option<Vec<_>>>()
-            .filter(|all| !all.is_empty())
-        else {
-            return Ok(None);
-        };
-        let hushes = self.hushes().await?;
-        let mut findings: Vec<Finding> = all
-            .iter()
-            .flat_map(|findings| findings.iter())
-            .filter(|finding| self.may_see(actor, finding))
-            .map(|f| Finding {
-                muted: hushes.muting(f),
-                ..f.clone()
-            })
-            .collect();
-        findings.sort_by(|a, b| {
-            (a.muted.is_some(), a.severity, &a.resource).cmp(&(
-                b.muted.is_some(),
-                b.severity,
-                &b.resource,
-            ))
-        });
-        Ok(Some(findings))
+        let checks = self.checks(actor, patience).await?;
+        Ok((!checks.running).then_some(checks.findings))
     }
 
     /// Makes the next look at the findings run the checks again.
     pub async fn check_again(&self, actor: &Actor) {
         self.read_accounts(actor, true).await;
-        self.watch.findings.clear();
+        self.watch.probes.clear();
     }
 }

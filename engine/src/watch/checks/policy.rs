@@ -84,7 +84,7 @@ pub(super) fn check(report: &mut Report, queue: &Queue, links: &Links) {
             "policy-open",
             Severity::Error,
             &queue.name,
-            "Its policy lets anyone on the internet send to it.".into(),
+            "Its policy lets anyone on the internet send to it. The fix lets in only its topics, so first give any other service or account that sends to it a statement of its own.".into(),
             fix,
         );
     }

@@ -32,11 +32,18 @@ impl Engine {
             .filter(|(_, policy)| account.known(&policy.dlq_arn).is_none())
         {
             // It may only be outside the account's filters.
-            if aws
-                .queue_url(&policy.dlq_arn)
-                .await
-                .is_err_and(|error| error.kind == ErrorKind::NotFound)
-            {
+            let Err(error) = aws.queue_url(&policy.dlq_arn).await else {
+                continue;
+            };
+            if error.kind != ErrorKind::NotFound {
+                report.add(
+                    "dlq-missing",
+                    NotRun,
+                    &queue.name,
+                    format!("Not checked. {error}"),
+                    None,
+                );
+            } else {
                 let (dlq, fifo) = (
                     short_name(&policy.dlq_arn),
                     if queue.is_fifo() {
@@ -78,7 +85,7 @@ impl Engine {
                         .filter(|name| !alarmed.contains(*name))
                     {
                         let fix = format!(
-                            "aws cloudwatch put-metric-alarm --alarm-name {0} --namespace AWS/SQS --metric-name ApproximateNumberOfMessagesVisible --dimensions Name=QueueName,Value={0} \
+                            "aws cloudwatch put-metric-alarm --alarm-name {0}-has-messages --namespace AWS/SQS --metric-name ApproximateNumberOfMessagesVisible --dimensions Name=QueueName,Value={0} \
                              --statistic Maximum --period 60 --evaluation-periods 1 --threshold 0 --comparison-operator GreaterThanThreshold --alarm-actions TOPIC_ARN",
                             quoted(name)
                         );
@@ -189,10 +196,14 @@ impl Engine {
             {
                 Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::Forbidden) => {}
                 Err(error) => return report.not_run(&["duplicate-processing"], error),
-                Ok(logs) => {
+                Ok(None) => report.not_run(
+                    &["duplicate-processing"],
+                    "A consumer's logs took too long to read.",
+                ),
+                Ok(Some(logs)) => {
                     let twice = logs
+                        .repeats
                         .iter()
-                        .flat_map(|logs| &logs.repeats)
                         .filter(|repeat| repeat.successes > 1)
                         .count();
                     if let (1.., Some(queue)) =

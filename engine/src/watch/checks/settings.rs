@@ -14,6 +14,16 @@ fn update_trigger(trigger: &Trigger, option: &str) -> Option<String> {
     ))
 }
 
+/// Enough for the slowest of the queue's consumers, so that one trigger's fix never undoes another's.
+fn safe_visibility(snapshot: &Snapshot, queue: &Queue) -> i64 {
+    let links = snapshot.links(&queue.name);
+    let advised = |trigger: &Trigger| {
+        Some(6 * snapshot.function(&trigger.function_arn)?.timeout + trigger.window)
+    };
+    let longest = links.triggers.iter().filter_map(advised).max();
+    longest.unwrap_or(queue.visibility_timeout).min(43_200)
+}
+
 fn of_trigger(report: &mut Report, queue: &Queue, trigger: &Trigger) {
     let (name, function, visibility) = (&queue.name, trigger.function(), queue.visibility_timeout);
     match report.snapshot.function(&trigger.function_arn).map(|function| function.timeout) {
@@ -31,7 +41,7 @@ fn of_trigger(report: &mut Report, queue: &Queue, trigger: &Trigger) {
                 6 * timeout + trigger.window,
                 format!("The visibility timeout is {visibility} s and {function} may run for {timeout} s"),
             );
-            let fix = set_attribute(queue, "VisibilityTimeout", advised.min(43_200));
+            let fix = set_attribute(queue, "VisibilityTimeout", safe_visibility(report.snapshot, queue));
             if visibility < timeout {
                 report.add("visibility-timeout", Error, name, format!("{found}, so a slow message is delivered again while it is still being processed, and is processed twice."), fix);
             } else if visibility < advised {
@@ -96,7 +106,13 @@ fn of_redrive(report: &mut Report, queue: &Queue) {
                 "{}{dlq}",
                 queue.arn.trim_end_matches(name.as_str())
             ))
-            .map(|point| format!("{} && {point}", create(&dlq)));
+            .map(|point| {
+                if snapshot.queues.contains_key(&dlq) {
+                    point
+                } else {
+                    format!("{} && {point}", create(&dlq))
+                }
+            });
             report.add(
                 "no-dlq",
                 Warning,
@@ -123,45 +139,42 @@ fn of_redrive(report: &mut Report, queue: &Queue) {
             point_at(&policy.dlq_arn),
         );
     }
-    // A FIFO queue restarts the retention clock when it dead-letters.
+    // A FIFO queue restarts the retention clock when it dead-letters. A DLQ at the longest retention can do no
+    // better, and shortening its source's would expire live messages.
     if let Some(dlq) = snapshot
         .queues
         .get(short_name(&policy.dlq_arn))
-        .filter(|dlq| dlq.read_at.is_some() && !queue.is_fifo() && dlq.retention <= queue.retention)
+        .filter(|dlq| dlq.arn == policy.dlq_arn && dlq.read_at.is_some() && !queue.is_fifo())
+        .filter(|dlq| dlq.retention <= queue.retention && dlq.retention < LONGEST_RETENTION)
     {
         let message = format!(
             "It retains messages for {} and its source {name} for {}. Retention counts from the first send, so a dead letter can expire as it arrives.",
             span(dlq.retention),
             span(queue.retention)
         );
-        let fix = if queue.retention < LONGEST_RETENTION {
-            set_attribute(dlq, "MessageRetentionPeriod", LONGEST_RETENTION)
-        } else {
-            set_attribute(queue, "MessageRetentionPeriod", 345_600)
-        };
+        let fix = set_attribute(dlq, "MessageRetentionPeriod", LONGEST_RETENTION);
         report.add("dlq-retention", Warning, &dlq.name, message, fix);
     }
 }
 
 pub(super) fn of_queue(snapshot: &Snapshot, queue: &Queue) -> Vec<Finding> {
     let (mut report, links) = (Report::new(snapshot), snapshot.links(&queue.name));
-    match (&queue.problem, queue.read_at) {
-        (Some(error), None) => report.add(
+    if let Some(error) = &queue.problem {
+        report.add(
             "queue",
             NotRun,
             &queue.name,
             format!("Not checked. {error}"),
             None,
-        ),
-        (None, None) => {}
-        _ => {
-            of_redrive(&mut report, queue);
-            policy::check(&mut report, queue, &links);
-            links
-                .triggers
-                .iter()
-                .filter(|_| snapshot.wired_at.is_some())
-                .for_each(|trigger| of_trigger(&mut report, queue, trigger));
+        );
+    }
+    if queue.read_at.is_some() {
+        of_redrive(&mut report, queue);
+        policy::check(&mut report, queue, &links);
+        if snapshot.wired_at.is_some() {
+            for trigger in &links.triggers {
+                of_trigger(&mut report, queue, trigger);
+            }
         }
     }
     report.findings
@@ -216,8 +229,9 @@ pub(super) fn of_functions<'a>(report: &mut Report, names: impl Iterator<Item = 
             && function.failure_targets.is_empty()
             && !snapshot.problems.contains_key(&Panel::Functions)
         {
+            // Setting an on-failure destination would replace the function's on-success one and its retry limits.
             let fix = format!(
-                "aws lambda put-function-event-invoke-config --function-name {} --destination-config '{{\"OnFailure\":{{\"Destination\":\"QUEUE_ARN\"}}}}'",
+                "aws lambda update-function-configuration --function-name {} --dead-letter-config TargetArn=QUEUE_ARN",
                 quoted(name)
             );
             match function.destinations_known {
