@@ -274,7 +274,10 @@ pub async fn page(page: Page) -> Reply {
             || snapshot.queues.values().any(|queue| queue.is_awaited());
         is_awaited && snapshot.listing_problem().is_none()
     });
-    let reading = listing || (!failed && shown.iter().any(|(_, view)| view.is_overdue()));
+    // Only the wiring says which queues are functions' and subscriptions' DLQs.
+    let is_unwired = snapshots().any(|snapshot| snapshot.wired_at.is_none());
+    let is_behind = is_unwired || shown.iter().any(|(_, view)| view.is_overdue());
+    let reading = listing || (is_behind && !failed);
     let counted = shown.iter().filter(|(_, view)| {
         view.queue
             .problem

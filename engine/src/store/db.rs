@@ -16,7 +16,7 @@ use rusqlite::{Connection, Row, TransactionBehavior, types::Type};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Lock, damage, locks, unusable};
+use super::{Lock, backup, damage, locks, unusable};
 
 const MOST_IDLE: usize = 6;
 /// A cache of up to this many bytes is inspected when it is opened, which takes a few milliseconds.
@@ -183,6 +183,7 @@ impl Db {
         make_private(self.path()).map_err(|error| Failure::Other(unusable(self.path(), error)))?;
         let mut handle = self.open().map_err(|error| self.classify(error))?;
         self.migrate(&mut handle.db)?;
+        backup::mark_if_restored(&handle.db).map_err(|error| self.classify(error))?;
         // A backup is written without a write-ahead log.
         let logged = handle.db.execute_batch("PRAGMA journal_mode = WAL");
         logged.map_err(|error| self.classify(error))?;

@@ -1,5 +1,6 @@
 //! The data directory: a durable SQLite file, a cache that can be thrown away, and lock files.
 
+mod backup;
 pub(crate) mod copies;
 mod damage;
 mod db;

@@ -32,8 +32,13 @@ impl Hushes {
 
 impl Engine {
     pub(super) async fn hushes(&self) -> Result<Hushes> {
-        let read =
-            |row: &rusqlite::Row| Ok(([row.get(0)?, row.get(1)?, row.get(2)?], read_json(row, 3)?));
+        let engine = self.clone();
+        let read = move |row: &rusqlite::Row| {
+            let mut hush: Hush = read_json(row, 3)?;
+            // A mask may be newer than the reason.
+            hush.reason = engine.masked(&hush.reason);
+            Ok(([row.get(0)?, row.get(1)?, row.get(2)?], hush))
+        };
         self.store
             .durable
             .run(move |db| {

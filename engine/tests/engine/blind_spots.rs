@@ -282,3 +282,28 @@ fn a_paused_trigger_is_credited_only_to_whoever_paused_it() {
         assert_eq!(credited().await, None);
     });
 }
+
+#[test]
+fn a_mask_hides_a_reason_that_was_written_before_it() {
+    rig(async |rig| {
+        let reason = Some("ask anna@example.com".into());
+        rig.engine
+            .mute(&operator(), &"orders-dlq".into(), "dlq-unwatched", reason)
+            .await
+            .unwrap();
+        let config = toml::from_str("mask.patterns = ['anna@\\S+']").unwrap();
+        let engine =
+            nixie_engine::Engine::open(config, rig.dir.path(), Some(rig.sandbox.sdk_config()))
+                .unwrap();
+        let findings = engine
+            .findings(&operator(), PATIENT)
+            .await
+            .unwrap()
+            .unwrap();
+        let muted = findings
+            .into_iter()
+            .find_map(|finding| finding.muted)
+            .unwrap();
+        assert!(muted.reason.starts_with("ask ") && !muted.reason.contains("anna"));
+    });
+}
