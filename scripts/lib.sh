@@ -48,12 +48,12 @@ need_wasm() {
   export NIXIE_WASM_RUST=$TOOLS/rust
 }
 
-# need_python_tool NAME VERSION
+# need_python_tool NAME VERSION [OTHER_PACKAGE...]
 need_python_tool() {
   [ -e "$TOOLS/$1/installed-$2" ] && return
   need_program python3 python3-venv
   python3 -m venv "$TOOLS/$1"
-  "$TOOLS/$1/bin/pip" install -q "$1==$2"
+  "$TOOLS/$1/bin/pip" install -q "$1==$2" "${@:3}"
   touch "$TOOLS/$1/installed-$2"
 }
 

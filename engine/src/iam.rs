@@ -82,12 +82,17 @@ const ACTIONS: &[(&str, Need, &str)] = &[
     (
         "lambda:ListFunctionEventInvokeConfigs",
         Need::Watch,
-        "on-failure destinations",
+        "functions' destinations",
     ),
     (
         "lambda:InvokeFunction",
         Need::Optional("replay"),
         "replaying to a function",
+    ),
+    (
+        "lambda:ListAliases",
+        Need::Optional("replay"),
+        "replaying to the alias that is in use",
     ),
     (
         "lambda:UpdateEventSourceMapping",

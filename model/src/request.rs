@@ -164,8 +164,13 @@ impl<'de> Deserialize<'de> for Rate {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Edit {
-    /// `value` is JSON, or else taken as a string.
+    /// `value` is JSON, or else taken as a string. Where it replaces a string, a number or a boolean is a string too.
     Set {
+        path: String,
+        value: String,
+    },
+    /// As `set`, whatever type the old value had.
+    SetJson {
         path: String,
         value: String,
     },
@@ -270,4 +275,28 @@ pub struct Confirmation {
     pub auto_continue: bool,
     #[schema(format = Int64, maximum = 4294967295u32)]
     pub max_backlog: Option<u32>,
+}
+
+/// The start of a new message, masked, as its preview shows it.
+#[derive(Clone, Debug)]
+pub struct Excerpt {
+    /// Such as `line 2`.
+    pub id: String,
+    pub body: String,
+    pub group: Option<String>,
+    /// Their names.
+    pub attributes: Vec<String>,
+}
+
+impl Excerpt {
+    pub fn heading(&self) -> String {
+        let mut heading = format!("The body of {}", self.id);
+        if let Some(group) = &self.group {
+            heading += &format!(", in group {group}");
+        }
+        if !self.attributes.is_empty() {
+            heading += &format!(", with the attributes {}", self.attributes.join(", "));
+        }
+        heading
+    }
 }

@@ -66,12 +66,11 @@ pub fn clip(text: &str, most: usize) -> String {
         .map_or_else(|| text.into(), |(at, _)| format!("{}…", &text[..at]))
 }
 
-/// The name in a queue's or a function's ARN.
+/// The name in a queue's or a function's ARN, with any alias or version.
 pub fn target(arn: &str) -> &str {
-    if arn.contains(":function:") {
-        crate::function_name(arn)
-    } else {
-        crate::short_name(arn)
+    match arn.split_once(":function:") {
+        Some((_, function)) => function,
+        None => crate::short_name(arn),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Subscription {
     pub topic: String,
-    /// A queue's or a function's ARN.
+    /// A queue's or a function's ARN, or a URL.
     pub endpoint: String,
     pub raw: bool,
     /// Shown, not applied.
@@ -79,7 +79,7 @@ pub(crate) fn handle(world: &World, action: &str, body: &[u8]) -> Answer {
                         &format!("{}:{index}", topic_arn(&s.topic)),
                     ),
                     tag("TopicArn", &topic_arn(&s.topic)),
-                    tag("Protocol", s.endpoint.split(':').nth(2).unwrap_or_default()),
+                    tag("Protocol", s.endpoint.split(':').nth(2).unwrap_or("https")),
                     tag("Endpoint", &s.endpoint),
                     tag("Owner", ACCOUNT),
                 ];

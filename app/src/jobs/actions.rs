@@ -17,7 +17,7 @@ pub struct Choice {
     account: String,
     name: String,
     from: String,
-    /// A kind of job, then a colon and `all`, `ticked` or a change to a trigger.
+    /// A kind of job, then a colon and `all`, `ticked`, `edited` (ticked, with an edit) or a change to a trigger.
     act: String,
     q: String,
     ids: Vec<String>,
@@ -28,9 +28,31 @@ pub struct Choice {
     path: String,
     value: String,
     remove: String,
+    retype: String,
 }
 
 impl Choice {
+    fn edit(&self, is_required: bool) -> model::Result<Option<Edit>> {
+        let path = self.path.trim().to_owned();
+        let value = self.value.clone();
+        let removes = !self.remove.is_empty();
+        if path.is_empty() {
+            if is_required || removes || !value.is_empty() {
+                return Err(invalid(
+                    "The edit has no path. Say which value to change, such as $.total.tax.",
+                ));
+            }
+            return Ok(None);
+        }
+        Ok(Some(if removes {
+            Edit::Remove(path)
+        } else if self.retype.is_empty() {
+            Edit::Set { path, value }
+        } else {
+            Edit::SetJson { path, value }
+        }))
+    }
+
     fn apply(self, earlier: Option<Request>) -> model::Result<Request> {
         let (kind, scope) = self.act.split_once(':').unwrap_or((&self.act, ""));
         let kind: Kind = kind.parse().map_err(|_| invalid("No action was chosen."))?;
@@ -42,8 +64,11 @@ impl Choice {
                 ..Request::new(kind, &address(&self.account, &self.name))
             })
         };
+        if kind.sends() {
+            request.edits.extend(self.edit(scope == "edited")?);
+        }
         match scope {
-            "ticked" => request.selection = Some(Selection::Ids(self.ids)),
+            "ticked" | "edited" => request.selection = Some(Selection::Ids(self.ids)),
             "all" => {
                 request.selection = Some(if self.q.trim().is_empty() {
                     Selection::All
@@ -65,16 +90,6 @@ impl Choice {
                 },
                 "a queue",
             )?;
-        }
-        if let Some(path) = optional(&self.path, "a path")? {
-            request.edits.push(if self.remove.is_empty() {
-                Edit::Set {
-                    path,
-                    value: self.value,
-                }
-            } else {
-                Edit::Remove(path)
-            });
         }
         // The preview states any hazard of reading the queue, and confirming it is the consent.
         Ok(Request {

@@ -1,7 +1,7 @@
 //! A preview: count, destination, what could go wrong, and whether it can be undone.
 
 use leptos::prelude::*;
-use model::{Diff, Job, Kind, Role, Route, Selection, words};
+use model::{Diff, Excerpt, Job, Kind, Role, Route, Selection, words};
 
 use crate::{
     page::{Page, Reply},
@@ -9,15 +9,24 @@ use crate::{
     ui,
 };
 
-pub fn path_fields() -> AnyView {
+#[component]
+pub fn PathFields(#[prop(optional)] required: bool) -> impl IntoView {
     view! {
         <div class="row">
-            <label>"Path" <input name="path" placeholder="$.total.tax" spellcheck="false"/></label>
+            <label>"Path" <input name="path" placeholder="$.total.tax" spellcheck="false" required=required/></label>
             <label>"New value, as JSON or text" <input name="value" spellcheck="false"/></label>
+            <label class="check"><input type="checkbox" name="retype"/>"Let a string become a number or boolean"</label>
             <label class="check"><input type="checkbox" name="remove"/>"Remove it instead"</label>
         </div>
     }
-    .into_any()
+}
+
+#[component]
+fn FirstMessage(excerpt: Excerpt) -> impl IntoView {
+    view! {
+        <p class="quiet small">{excerpt.heading()}</p>
+        <pre>{excerpt.body}</pre>
+    }
 }
 
 fn diff(diff: &Diff) -> AnyView {
@@ -35,7 +44,7 @@ fn revision(page: &Page, job: &Job) -> AnyView {
             <label>"Send them to" <input name="to_all" value=job.request.to.as_deref().map(|to| if to.contains(":function:") { to } else { model::short_name(to) }.to_owned()) placeholder="their own source"/></label>
             <label>"Group, if a FIFO queue needs one" <input name="group" value=job.request.group.clone()/></label>
         </div>
-        {path_fields()}
+        <PathFields/>
         <div><button>"Preview again"</button></div>
     };
     view! {
@@ -90,6 +99,11 @@ pub async fn page(page: &Page, job: &Job) -> Reply {
     } else {
         Vec::new()
     };
+    let first_messages = if reads {
+        page.engine().first_messages(&page.actor, job).await?
+    } else {
+        Vec::new()
+    };
     let account = page.engine().account_label(&job.account);
     Ok(page.render("Preview", Refresh::Never, || {
         let route = |route: &Route| {
@@ -117,6 +131,7 @@ pub async fn page(page: &Page, job: &Job) -> Reply {
                     {preview.warnings.iter().map(|warning| ui::notice("warn", view! { <p>{warning.clone()}</p> })).collect_view()}
                     {preview.notes.iter().map(|note| view! { <p class="quiet">{note.clone()}</p> }).collect_view()}
                     {diffs.iter().map(diff).collect_view()}
+                    {first_messages.into_iter().map(|excerpt| view! { <FirstMessage excerpt/> }).collect_view()}
                 </div>
                 {page.why_not(Role::Operator, &at).map(|why| ui::notice("", view! { <p>"You cannot confirm this. " {why}</p> }))}
                 {(operates && has_work).then(|| consent(page, job))}

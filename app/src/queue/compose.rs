@@ -3,12 +3,14 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use axum::extract::Path;
+use engine::payload::as_typed;
 use leptos::prelude::*;
 use model::{Address, Attribute, Detail, Edit, Kind, Message, Place, Request, Role, Selection};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     action::{self, AppError, invalid, optional},
+    jobs::preview::PathFields,
     page::{Page, Reply, address},
     shell::Refresh,
     ui,
@@ -36,17 +38,6 @@ pub struct Composed {
     deduplication_id: String,
     delay: String,
     per_line: String,
-}
-
-/// A browser sends every line break as CRLF. Text that is otherwise unchanged keeps its bytes, and changed text
-/// keeps the original's kind of break.
-fn as_typed(submitted: &str, original: &str) -> String {
-    let plain = |text: &str| text.replace("\r\n", "\n").replace('\r', "\n");
-    match plain(submitted) {
-        same if same == plain(original) => original.into(),
-        _ if original.contains("\r\n") => submitted.into(),
-        changed => changed,
-    }
 }
 
 impl Composed {
@@ -217,12 +208,12 @@ pub async fn edit_page(page: Page, Path(name): Path<String>) -> Reply {
             {attribute_rows(&detail.message.attributes)}
             <div><button class="primary">"Preview the redrive"</button></div>
         };
-        let one_path = view! { <h2>"Change one value"</h2>{crate::jobs::preview::path_fields()}<div><button>"Preview with this change"</button></div> };
+        let one_path = view! { <h2>"Change one value"</h2><PathFields required=true/><div><button>"Preview with this change"</button></div> };
         view! {
             <div class="narrow">
                 {heading(&page, &at, "Edit and redrive")}
                 {detail.error.clone().map(|error| ui::notice("", view! { <p>"It failed with " <code>{error}</code></p> }))}
-                {page.form_on("preview", &at, "panel stack", &[("act", "redrive:ticked"), ("ids[]", id), ("from", from)], one_path)}
+                {page.form_on("preview", &at, "panel stack", &[("act", "redrive:edited"), ("ids[]", id), ("from", from)], one_path)}
                 {match detail.message.masked {
                     true => ui::notice("", "Parts of this message are masked, so it can be changed only one value at a time."),
                     false => page.form_on("edit", &at, "panel stack", &[("id", id), ("from", from)], whole),

@@ -1,5 +1,9 @@
 use aws_config::retry::RetryConfig;
-use aws_sdk_lambda::{primitives::Blob, types as lambda};
+use aws_sdk_lambda::{
+    operation::{RequestId, invoke::InvokeOutput},
+    primitives::Blob,
+    types as lambda,
+};
 use futures::FutureExt;
 use model::{Function, Result, Trigger, TriggerChange, function_name};
 
@@ -60,6 +64,29 @@ fn trigger(mapping: lambda::EventSourceMappingConfiguration) -> Option<Trigger> 
             .filter_map(|f| f.pattern)
             .collect(),
     })
+}
+
+/// Where Lambda sends the results of asynchronous invocations.
+#[derive(Default)]
+pub struct Destinations {
+    pub on_success: Option<String>,
+    pub on_failure: Option<String>,
+}
+
+impl From<lambda::DestinationConfig> for Destinations {
+    fn from(config: lambda::DestinationConfig) -> Self {
+        let on_success = config.on_success.and_then(|on| on.destination);
+        let on_failure = config.on_failure.and_then(|on| on.destination);
+        Self {
+            on_success: on_success.filter(|arn| !arn.is_empty()),
+            on_failure: on_failure.filter(|arn| !arn.is_empty()),
+        }
+    }
+}
+
+/// The alias or version in a function's ARN.
+fn qualifier(arn: &str) -> &str {
+    arn.split(':').nth(7).unwrap_or("$LATEST")
 }
 
 impl Aws {
@@ -129,21 +156,61 @@ impl Aws {
             .reserved_concurrent_executions)
     }
 
-    pub async fn failure_destinations(&self, name: &str) -> Result<Vec<String>> {
-        let answer = self
+    /// One for each alias or version that has any.
+    async fn invoke_configs(&self, name: &str) -> Result<Vec<lambda::FunctionEventInvokeConfig>> {
+        let request = self
             .lambda()
             .list_function_event_invoke_configs()
-            .function_name(name)
+            .function_name(name);
+        let configs = request
+            .into_paginator()
+            .items()
             .send()
+            .try_collect()
             .boxed()
             .await;
-        let configs = self
-            .note("lambda:ListFunctionEventInvokeConfigs", name, answer)?
-            .function_event_invoke_configs;
+        self.note(
+            "lambda:ListFunctionEventInvokeConfigs",
+            function_name(name),
+            configs,
+        )
+    }
+
+    /// Those of all the function's aliases and versions.
+    pub async fn failure_destinations(&self, name: &str) -> Result<Vec<String>> {
+        let configs = self.invoke_configs(name).await?.into_iter();
         Ok(configs
+            .filter_map(|config| Destinations::from(config.destination_config?).on_failure)
+            .collect())
+    }
+
+    /// Those of the one alias or version that `arn` names.
+    pub async fn destinations(&self, arn: &str) -> Result<Destinations> {
+        let unqualified = arn.split(':').take(7).collect::<Vec<_>>().join(":");
+        let configs = self.invoke_configs(&unqualified).await?;
+        let own = configs
             .into_iter()
-            .flatten()
-            .filter_map(|config| config.destination_config?.on_failure?.destination)
+            .find(|config| qualifier(config.function_arn().unwrap_or_default()) == qualifier(arn));
+        Ok(own
+            .and_then(|config| config.destination_config)
+            .map(Destinations::from)
+            .unwrap_or_default())
+    }
+
+    /// Their ARNs.
+    pub async fn aliases(&self, function: &str) -> Result<Vec<String>> {
+        let request = self.lambda().list_aliases().function_name(function);
+        let aliases = request
+            .into_paginator()
+            .items()
+            .send()
+            .try_collect()
+            .boxed()
+            .await;
+        let aliases = self.note("lambda:ListAliases", function_name(function), aliases)?;
+        Ok(aliases
+            .into_iter()
+            .filter_map(|alias| alias.alias_arn)
             .collect())
     }
 
@@ -169,8 +236,12 @@ impl Aws {
         .map(drop)
     }
 
-    /// One synchronous invoke, never repeated here. The inner error is what the function reported.
-    pub async fn invoke(&self, arn: &str, event: &str) -> Result<Result<(), String>> {
+    async fn invoke_once(
+        &self,
+        arn: &str,
+        event: &str,
+        kind: lambda::InvocationType,
+    ) -> Result<InvokeOutput> {
         let once = aws_sdk_lambda::config::Builder::default()
             .retry_config(RetryConfig::disabled())
             .timeout_config(timeouts(910));
@@ -178,14 +249,33 @@ impl Aws {
             .lambda()
             .invoke()
             .function_name(arn)
+            .invocation_type(kind)
             .payload(Blob::new(event))
             .customize()
             .config_override(once);
-        let answer = self.note(
+        self.note(
             "lambda:InvokeFunction",
             function_name(arn),
             request.send().boxed().await,
-        )?;
+        )
+    }
+
+    /// Hands an event to Lambda's own queue, never twice. Returns the request id that the function will run under.
+    pub async fn invoke_later(&self, arn: &str, event: &str) -> Result<String> {
+        let answer = self
+            .invoke_once(arn, event, lambda::InvocationType::Event)
+            .await?;
+        Ok(answer
+            .request_id()
+            .unwrap_or("an asynchronous event")
+            .into())
+    }
+
+    /// One synchronous invoke, never repeated here. The inner error is what the function reported.
+    pub async fn invoke(&self, arn: &str, event: &str) -> Result<Result<(), String>> {
+        let answer = self
+            .invoke_once(arn, event, lambda::InvocationType::RequestResponse)
+            .await?;
         let reply: serde_json::Value = answer
             .payload
             .and_then(|p| serde_json::from_slice(p.as_ref()).ok())

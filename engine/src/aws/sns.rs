@@ -4,8 +4,11 @@ use model::{ErrorKind, Result, Subscription, short_name};
 
 use super::Aws;
 
+const WEB: &str = "an HTTP endpoint";
+const FIREHOSE: &str = "a Firehose stream";
+
 impl Aws {
-    /// Confirmed subscriptions of queues and functions.
+    /// Confirmed subscriptions of queues and functions, and those of other systems that have a DLQ.
     pub async fn subscriptions(&self) -> Result<Vec<Subscription>> {
         let sns = &aws_sdk_sns::Client::new(&self.sdk);
         let (mut pages, mut listed) =
@@ -16,13 +19,16 @@ impl Aws {
                 .subscriptions
                 .into_iter()
                 .flatten();
-            let wanted = page.filter(|s| matches!(s.protocol(), Some("sqs" | "lambda")));
-            listed.extend(wanted.filter_map(|s| {
-                Some((
-                    s.subscription_arn.filter(|arn| arn.starts_with("arn:"))?,
-                    s.topic_arn?,
-                    s.endpoint?,
-                ))
+            listed.extend(page.filter_map(|s| {
+                let endpoint = match s.protocol()? {
+                    "sqs" | "lambda" => s.endpoint?,
+                    // A URL can hold a password.
+                    "http" | "https" => WEB.into(),
+                    "firehose" => FIREHOSE.into(),
+                    _ => return None,
+                };
+                let arn = s.subscription_arn.filter(|arn| arn.starts_with("arn:"))?;
+                Some((arn, s.topic_arn?, endpoint))
             }));
         }
         let describe = |(arn, topic_arn, endpoint): (String, String, String)| async move {
@@ -63,6 +69,8 @@ impl Aws {
             .buffered(8)
             .try_collect()
             .await?;
-        Ok(described.into_iter().flatten().collect())
+        let matters =
+            |s: &Subscription| s.dlq_arn.is_some() || ![WEB, FIREHOSE].contains(&&*s.endpoint);
+        Ok(described.into_iter().flatten().filter(matters).collect())
     }
 }

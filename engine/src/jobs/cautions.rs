@@ -1,7 +1,8 @@
 //! What a preview says of a request before any of its messages is read.
 
-use model::{ErrorKind, Kind, Panel, Place, Preview, Request, Result, Selection, words};
+use model::{Kind, Panel, Place, Preview, Request, Result, Selection, words};
 
+use super::route::is_unsupported;
 use crate::{Engine, access::Cleared};
 
 impl Engine {
@@ -60,17 +61,15 @@ impl Engine {
                 "Erasing removes these payloads from Nixie's store for good.{only} It cannot be undone."
             ));
         }
-        // An emulator with no Lambda refuses the call, and has no triggers.
         let unread = cleared
             .account
             .snapshot()
             .problems
             .get(&Panel::Triggers)
             .cloned();
-        if let Some(error) = unread.filter(|error| {
-            request.kind.feeds_consumer()
-                && !matches!(error.kind, ErrorKind::Refused | ErrorKind::NotFound)
-        }) {
+        if let Some(error) =
+            unread.filter(|error| request.kind.feeds_consumer() && !is_unsupported(error))
+        {
             warnings.push(format!(
                 "{} So Nixie cannot tell whether a trigger is off, or has a filter that would discard these.",
                 error.message

@@ -91,16 +91,15 @@ impl Draft {
             cleared.account.snapshot(),
         );
         for to in queues.values().flatten() {
-            let links = snapshot.links(&to.name);
             self.preview.warnings.extend(warnings::about_destination(
                 request,
                 &cleared.queue,
                 to,
-                &links,
+                &snapshot,
             ));
             self.preview
                 .warnings
-                .extend(warnings::about_unread(&cleared.queue, to, &links));
+                .extend(warnings::about_unread(&cleared.queue, to, &snapshot));
         }
         let (count, how) = match request.goes_home() {
             true => (0, "each message goes to its own source"),
@@ -114,6 +113,8 @@ impl Draft {
                 how: how.into(),
             })
             .collect();
+        let about_functions = warnings::about_functions(cleared, &self.preview.routes).await;
+        self.preview.warnings.extend(about_functions);
         Ok(())
     }
 }
@@ -145,7 +146,7 @@ impl Engine {
                 .await?;
             if !same_account(to, &cleared.queue.arn) {
                 warnings.push(format!(
-                    "The destination is in another account or region: {to}."
+                    "The destination is in another account or region: {to}. Nixie cannot tell whether a trigger there is off, or has a filter that would discard these."
                 ));
             }
             if *to == cleared.queue.arn {

@@ -13,6 +13,11 @@ fn any(results: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     }
 }
 
+fn all(results: impl Iterator<Item = Option<bool>>) -> Option<bool> {
+    let failures = results.map(|result| result.map(|passed| !passed));
+    any(failures).map(|one_fails| !one_fails)
+}
+
 fn rule_matches(rule: &Value, value: Option<&Value>) -> Option<bool> {
     let Some((operator, operand)) = rule.as_object().and_then(|rule| rule.iter().next()) else {
         return Some(value == Some(rule));
@@ -20,8 +25,8 @@ fn rule_matches(rule: &Value, value: Option<&Value>) -> Option<bool> {
     let (text, wanted) = (value.and_then(Value::as_str), operand.as_str());
     Some(match operator.as_str() {
         "exists" => operand.as_bool()? == value.is_some_and(|value| !value.is_object()),
-        "prefix" => text.unwrap_or_default().starts_with(wanted?),
-        "suffix" => text.unwrap_or_default().ends_with(wanted?),
+        "prefix" => text.unwrap_or_default().starts_with(wanted?) && text.is_some(),
+        "suffix" => text.unwrap_or_default().ends_with(wanted?) && text.is_some(),
         "equals-ignore-case" => text.unwrap_or_default().eq_ignore_ascii_case(wanted?),
         "anything-but" => {
             value.is_some()
@@ -60,13 +65,28 @@ fn matches(pattern: &Value, value: Option<&Value>) -> Option<bool> {
                     .map(|option| matches(option, value))),
                 key => matches(pattern, value.and_then(|value| value.get(key))),
             };
-            any(fields
-                .iter()
-                .map(|each| field(each).map(|matched| !matched)))
-            .map(|one_fails| !one_fails)
+            all(fields.iter().map(field))
         }
         _ => None,
     }
+}
+
+/// Lambda drops a body that is not in the pattern's format, plain text or JSON, whatever the pattern's rules say.
+fn matches_record(pattern: &Value, record: &Value) -> Option<bool> {
+    let field = |(key, pattern): (&String, &Value)| match (key.as_str(), record.get(key)) {
+        ("$or", _) => {
+            let options = pattern.as_array()?.iter();
+            any(options.map(|option| matches_record(option, record)))
+        }
+        ("body", Some(Value::String(_))) if pattern.is_object() => Some(false),
+        ("body", Some(Value::Object(_))) if pattern.is_array() => Some(false),
+        ("body", Some(Value::String(_) | Value::Object(_))) | ("messageAttributes", _) => {
+            matches(pattern, record.get(key))
+        }
+        // AWS does not say which format a list or a number is, and other fields are set only once a message is sent.
+        _ => None,
+    };
+    all(pattern.as_object()?.iter().map(field))
 }
 
 /// None when it cannot be told.
@@ -80,19 +100,13 @@ pub(super) fn passes(trigger: &Trigger, message: &Message) -> Option<bool> {
             json!({"dataType": a.data_type, "stringValue": a.string_value}),
         )
     });
-    let body = serde_json::from_str(&message.body)
-        .ok()
-        .filter(Value::is_object)
-        .unwrap_or_else(|| message.body.as_str().into());
+    let body: Value =
+        serde_json::from_str(&message.body).unwrap_or_else(|_| message.body.as_str().into());
     let record =
         json!({"body": body, "messageAttributes": attributes.collect::<serde_json::Map<_, _>>()});
     any(trigger.filters.iter().map(|filter| {
         let pattern: Value = serde_json::from_str(filter).ok()?;
-        pattern
-            .as_object()?
-            .keys()
-            .all(|key| record.get(key).is_some() || key == "$or")
-            .then(|| matches(&pattern, Some(&record)))?
+        matches_record(&pattern, &record)
     }))
 }
 
@@ -127,5 +141,52 @@ mod tests {
         );
         assert_eq!(judge(r#"{"body":["plain text"]}"#), Some(false));
         assert_eq!(judge(r#"{"body":{"kind":[{"wildcard":"o*"}]}}"#), None);
+    }
+
+    #[test]
+    fn a_body_in_another_format_than_the_pattern_is_dropped() {
+        let absent = r#"{"body":{"test":[{"exists":false}]}}"#;
+        for (body, filter, expected) in [
+            ("plain", absent, Some(false)),
+            ("{broken", absent, Some(false)),
+            ("{}", absent, Some(true)),
+            ("[1]", absent, None),
+            (
+                "plain",
+                r#"{"body":{"kind":[{"wildcard":"o*"}]}}"#,
+                Some(false),
+            ),
+            (
+                "plain",
+                r#"{"$or":[{"body":{"a":[{"exists":false}]}},{"body":["x"]}]}"#,
+                Some(false),
+            ),
+            ("plain", r#"{"body":[{"prefix":"pl"}]}"#, Some(true)),
+            ("{}", r#"{"body":[{"anything-but":["x"]}]}"#, Some(false)),
+            (
+                "plain",
+                r#"{"messageAttributes":{"a":{"stringValue":[{"exists":false}]}}}"#,
+                Some(true),
+            ),
+            (
+                "plain",
+                r#"{"$or":[{"attributes":{"SenderId":["a"]}},{"body":["x"]}]}"#,
+                None,
+            ),
+        ] {
+            let message = Message {
+                body: body.into(),
+                ..Message::default()
+            };
+            let trigger = Trigger {
+                filters: vec![filter.into()],
+                ..Trigger::default()
+            };
+            assert_eq!(
+                passes(&trigger, &message),
+                expected,
+                "{body} against {filter}"
+            );
+        }
     }
 }

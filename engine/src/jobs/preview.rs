@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use model::{Actor, Job, JobId, Kind, Place, Request, Result, Selection, words};
 
-use super::{Draft, NewItem, request::invalid, warnings};
+use super::{Draft, NewItem, warnings};
 use crate::{
     Engine, clock,
     search::Query,
@@ -209,20 +209,6 @@ impl Engine {
         }
         if request.kind.sends() {
             warnings::survey(preview, &view, &chosen, &request).await?;
-            // A single edit that cannot be made is a mistake to correct, not a job to confirm.
-            if let (Some(why), 1, true) = (
-                preview
-                    .warnings
-                    .iter()
-                    .find_map(|warning| warning.split_once("It cannot be edited: ")),
-                chosen.len(),
-                preview.routes.is_empty(),
-            ) {
-                return Err(invalid(
-                    format!("The message cannot be edited so: {}", why.1),
-                    "Nothing was changed.",
-                ));
-            }
         }
         let size = request.try_first.unwrap_or(SAMPLE) as usize;
         if request.kind == Kind::Redrive && (chosen.len() > size || request.try_first.is_some()) {

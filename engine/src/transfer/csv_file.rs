@@ -1,11 +1,16 @@
 //! CSV, both ways.
 
-use std::io::Read;
+use std::{collections::BTreeSet, io::Read};
 
+use evidence::pattern;
 use itertools::Itertools;
-use model::{Attribute, ErrorKind, Message, Result};
+use model::{ErrorKind, Message, Result, words};
 
-use super::{bad_record, canonical};
+use super::{
+    bad_record, canonical,
+    csv_columns::Column,
+    csv_rows::{Dialect, Row, Rows},
+};
 
 const COLUMNS: [&str; 9] = [
     "sent_at",
@@ -68,39 +73,258 @@ pub(super) fn record(message: &Message) -> Vec<u8> {
     }))
 }
 
-fn reader<R: Read>(file: R, separator: u8) -> csv::Reader<R> {
-    csv::ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(separator)
-        .from_reader(file)
+const SEPARATORS: [(u8, &str); 4] = [
+    (b',', "commas"),
+    (b';', "semicolons"),
+    (b'\t', "tabs"),
+    (b'|', "bars"),
+];
+
+// Such as `"hello" said Bob`, which no program that quotes would write.
+pattern!(STARTS_WITH_QUOTATION, r#"^"[^"]+"[^"]*[^"\s]"#);
+
+struct Header {
+    separator: u8,
+    /// How many rows come before it.
+    row: usize,
+    headings: Vec<String>,
+    /// Whoever types a space after each separator of the header does so in the rows too.
+    is_spaced: bool,
 }
 
-/// The separator, the header's row and its cells. The header is the first row that has a body column.
-fn find_header(head: &[u8]) -> Option<(u8, usize, Vec<String>)> {
-    let with = |separator| {
-        let rows = reader(head, separator)
-            .into_byte_records()
-            .take(50)
-            .map_while(Result::ok);
-        let rows = rows.map(|row| {
-            row.iter()
+impl Header {
+    /// The first row that has a body column.
+    fn find(head: &[u8]) -> Option<Self> {
+        let candidates = SEPARATORS
+            .iter()
+            .filter_map(|(separator, _)| Self::find_with(head, *separator));
+        candidates.min_by_key(|header| (header.row, std::cmp::Reverse(header.headings.len())))
+    }
+
+    fn find_with(head: &[u8], separator: u8) -> Option<Self> {
+        let rows = Dialect {
+            separator,
+            quoting: true,
+        }
+        .reader(head)
+        .into_byte_records();
+        let is_body = |heading: &String| canonical(heading) == "body" && heading.len() < 16;
+        for (row, cells) in rows.take(50).map_while(Result::ok).enumerate() {
+            let headings = cells
+                .iter()
                 .map(|cell| String::from_utf8_lossy(cell).trim().to_owned())
-                .collect_vec()
-        });
-        rows.enumerate()
-            .find(|(_, cells)| {
-                cells
+                .collect_vec();
+            if headings.iter().any(is_body) {
+                let is_spaced =
+                    cells.len() > 1 && cells.iter().skip(1).all(|cell| cell.starts_with(b" "));
+                return Some(Self {
+                    separator,
+                    row,
+                    headings,
+                    is_spaced,
+                });
+            }
+        }
+        None
+    }
+
+    fn dialect(&self, head: &[u8]) -> Dialect {
+        let head = String::from_utf8_lossy(head);
+        let mut quoted = head
+            .split(['\t', '\r', '\n'])
+            .filter(|cell| cell.starts_with('"'))
+            .peekable();
+        let quotes_are_text = self.separator == b'\t'
+            && quoted.peek().is_some()
+            && quoted.all(|cell| STARTS_WITH_QUOTATION.is_match(cell));
+        Dialect {
+            separator: self.separator,
+            quoting: !quotes_are_text,
+        }
+    }
+}
+
+/// The rows under a header, as messages.
+struct Table {
+    header: Header,
+    columns: Vec<Column>,
+    is_own_export: bool,
+    first_row: Option<FirstRow>,
+    /// The positions of the cells that had something in them, and were left out.
+    dropped: BTreeSet<usize>,
+    first_multiline_row: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct FirstRow {
+    line: u64,
+    width: usize,
+}
+
+impl Table {
+    fn new(header: Header) -> Result<Self> {
+        let columns = header
+            .headings
+            .iter()
+            .map(|heading| Column::headed(heading))
+            .collect_vec();
+        let repeated = columns
+            .iter()
+            .zip(&header.headings)
+            .filter(|(column, _)| !matches!(column, Column::Ignored | Column::Id))
+            .duplicates_by(|(column, _)| *column)
+            .next();
+        if let Some((_, heading)) = repeated {
+            let why = format!("two columns are headed “{}”", words::clip(heading, 40));
+            return Err(bad_record(header.row as u64 + 1, why));
+        }
+        let has = |own: &&str| {
+            header
+                .headings
+                .iter()
+                .any(|heading| canonical(heading) == canonical(own))
+        };
+        Ok(Self {
+            is_own_export: COLUMNS.iter().all(has),
+            header,
+            columns,
+            first_row: None,
+            dropped: BTreeSet::new(),
+            first_multiline_row: None,
+        })
+    }
+
+    /// None for a row that is blank, or is the header again.
+    fn message(&mut self, row: &Row) -> Result<Option<Message>> {
+        let cells = self.cells(row).map_err(|why| bad_record(row.line, why))?;
+        let trimmed = || cells.iter().map(|cell| cell.trim());
+        let repeats_header = self.columns.len() > 1 && trimmed().eq(&self.header.headings);
+        if repeats_header || trimmed().all(str::is_empty) {
+            return Ok(None);
+        }
+        self.check_width(row.line, &cells)?;
+        let mut message = Message::default();
+        for (at, (column, cell)) in self.columns.iter().zip(cells).enumerate() {
+            if cell.is_empty() {
+                continue;
+            }
+            if *column == Column::Ignored {
+                self.dropped.insert(at);
+            }
+            let unguarded = cell
+                .strip_prefix('\'')
+                .filter(|rest| self.is_own_export && needs_guard(rest));
+            column
+                .fill(&mut message, unguarded.unwrap_or(cell))
+                .map_err(|why| bad_record(row.line, why))?;
+        }
+        if message.body.contains(['\r', '\n']) {
+            self.first_multiline_row.get_or_insert(row.line);
+        }
+        Ok(Some(message))
+    }
+
+    fn cells<'a>(&self, row: &'a Row) -> Result<Vec<&'a str>, &'static str> {
+        if !row.is_quoted_well {
+            return Err(
+                "a cell opens with a double quote and does not end with one; close it, or if the quote is part of the text, put the whole cell in quotes and double those inside",
+            );
+        }
+        let cells = row.cells.iter().map(str::from_utf8);
+        let mut cells: Vec<&str> = cells
+            .try_collect()
+            .map_err(|_| "it is not UTF-8; save the file as “CSV UTF-8”")?;
+        if self.header.is_spaced {
+            for cell in cells.iter_mut().skip(1) {
+                if cell.starts_with(" \"") {
+                    return Err("a space comes before an opening quote, and CSV allows none there");
+                }
+                *cell = cell.strip_prefix(' ').unwrap_or(cell);
+            }
+        }
+        Ok(cells)
+    }
+
+    /// Some programs end every row with a separator. Where only some rows do, or it follows text, it may be text.
+    fn check_width(&mut self, line: u64, cells: &[&str]) -> Result<()> {
+        let (width, headings) = (cells.len(), self.columns.len());
+        if width == 1 && headings > 1 {
+            let why = "it has no separator, so it may be a footer; remove it, or end it with one if it is a message";
+            return Err(bad_record(line, why));
+        }
+        let too_wide = |line, width| {
+            let why = format!(
+                "it has {width} cells under a header of {headings}; a body with the separator in it, or at its end, needs double quotes"
+            );
+            Err(bad_record(line, why))
+        };
+        let first = *self.first_row.get_or_insert(FirstRow { line, width });
+        let only_ends_with_separator = width == first.width
+            && cells.iter().skip(headings).all(|cell| cell.is_empty())
+            && !self.columns.last().is_some_and(Column::is_text);
+        if width > headings && !only_ends_with_separator {
+            return too_wide(line, width);
+        }
+        if first.width > headings && width != first.width {
+            return too_wide(first.line, first.width);
+        }
+        Ok(())
+    }
+
+    fn ignored_columns(&self) -> Vec<String> {
+        let mut ignored = Vec::new();
+        for (at, heading) in self.header.headings.iter().enumerate() {
+            let is_own = self.is_own_export
+                && COLUMNS
                     .iter()
-                    .any(|cell| canonical(cell) == "body" && cell.len() < 16)
-            })
-            .map(|(row, cells)| (separator, row, cells))
-    };
-    b",;\t|"
-        .iter()
-        .copied()
-        .filter_map(with)
-        .min_by_key(|(_, row, cells)| (*row, std::cmp::Reverse(cells.len())))
+                    .any(|own| canonical(own) == canonical(heading));
+            if self.columns[at] != Column::Ignored || is_own {
+                continue;
+            }
+            if !heading.is_empty() {
+                ignored.push(words::clip(heading, 40));
+            } else if self.dropped.contains(&at) {
+                ignored.push(format!("number {} (it has no heading)", at + 1));
+            }
+        }
+        ignored
+    }
+
+    /// Completes "The file was read as …".
+    fn description(&self, dialect: Dialect) -> String {
+        let mut names = SEPARATORS
+            .iter()
+            .filter(|(separator, _)| *separator == dialect.separator);
+        let mut parts = vec![format!(
+            "CSV separated by {}",
+            names.next().map_or("", |(_, name)| name)
+        )];
+        if !dialect.quoting {
+            parts.push("with quotes kept as text".into());
+        }
+        if self.header.row > 0 {
+            parts.push(format!(
+                "skipping {} above the header",
+                words::plural(self.header.row, "row")
+            ));
+        }
+        if let Some(line) = self.first_multiline_row {
+            parts.push(format!(
+                "with a quoted body of several lines at line {line}"
+            ));
+        }
+        let ignored = self.ignored_columns();
+        if !ignored.is_empty() {
+            parts.push(format!(
+                "ignoring the columns {}",
+                ignored.iter().take(20).join(", ")
+            ));
+        }
+        if ignored.len() > 20 {
+            parts.push(format!("and {} more", ignored.len() - 20));
+        }
+        parts.join(", ")
+    }
 }
 
 /// Gives each record, with its line, to `each`. Returns how the file was read.
@@ -109,144 +333,22 @@ pub(super) fn read(
     file: impl Read,
     each: &mut dyn FnMut(u64, Message) -> Result<()>,
 ) -> Result<String> {
-    let (separator, header_row, header) = find_header(head).ok_or_else(|| {
+    let header = Header::find(head).ok_or_else(|| {
         ErrorKind::Invalid.error(
             "The file is not JSON, and as CSV it has no column headed “body”.",
             "Add a header row, or use JSON Lines. Nothing was sent.",
         )
     })?;
-    let names = header.iter().map(|name| canonical(name)).collect_vec();
-    if let Some(twice) = names
-        .iter()
-        .filter(|name| ["body", "group", "attributes"].contains(&name.as_str()))
-        .duplicates()
-        .next()
-    {
-        return Err(bad_record(
-            header_row as u64 + 1,
-            format!("two columns are headed “{twice}”"),
-        ));
+    let dialect = header.dialect(head);
+    let mut rows = Rows::new(file, dialect);
+    for _ in 0..=header.row {
+        rows.read()?;
     }
-    let own = COLUMNS
-        .iter()
-        .all(|column| names.contains(&canonical(column)));
-    let (mut rows, mut row) = (reader(file, separator), csv::ByteRecord::new());
-    let mut spaced = false;
-    for index in 0.. {
-        if !rows
-            .read_byte_record(&mut row)
-            .map_err(|error| bad_record(rows.position().line(), error))?
-        {
-            break;
+    let mut table = Table::new(header)?;
+    while let Some(row) = rows.read()? {
+        if let Some(message) = table.message(&row)? {
+            each(row.line, message)?;
         }
-        // The reader's own start position is that of any blank lines before the row.
-        let inner_breaks = row.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
-        let line = (rows.position().line() - inner_breaks)
-            .saturating_sub(u64::from(!head.contains(&b'\r')))
-            .max(row.position().map_or(1, csv::Position::line));
-        if index <= header_row {
-            // Whoever types a space after each separator of the header does so in the rows too.
-            spaced = row.len() > 1 && row.iter().skip(1).all(|cell| cell.starts_with(b" "));
-            continue;
-        }
-        let mut cells: Vec<&str> = row
-            .iter()
-            .map(str::from_utf8)
-            .try_collect()
-            .map_err(|_| bad_record(line, "it is not UTF-8; save the file as “CSV UTF-8”"))?;
-        if cells.iter().all(|cell| cell.trim().is_empty())
-            || (header.len() > 1
-                && cells
-                    .iter()
-                    .map(|cell| cell.trim())
-                    .eq(header.iter().map(String::as_str)))
-        {
-            continue;
-        }
-        for cell in cells.iter_mut().skip(1).filter(|_| spaced) {
-            if cell.starts_with(" \"") {
-                return Err(bad_record(
-                    line,
-                    "a space comes before an opening quote, and CSV allows none there",
-                ));
-            }
-            *cell = cell.strip_prefix(' ').unwrap_or(cell);
-        }
-        if cells.len() == 1 && names.len() > 1 {
-            let why = "it has no separator, so it may be a footer; remove it, or end it with one if it is a message";
-            return Err(bad_record(line, why));
-        }
-        if cells.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
-            return Err(bad_record(
-                line,
-                format!(
-                    "it has {} cells under a header of {}; a body with the separator in it needs double quotes",
-                    cells.len(),
-                    names.len()
-                ),
-            ));
-        }
-        let mut message = Message::default();
-        for ((name, heading), cell) in names
-            .iter()
-            .zip(&header)
-            .zip(cells)
-            .filter(|(_, cell)| !cell.is_empty())
-        {
-            let cell = cell
-                .strip_prefix('\'')
-                .filter(|rest| own && needs_guard(rest))
-                .unwrap_or(cell);
-            let trimmed = Some(cell.trim().to_owned()).filter(|cell| !cell.is_empty());
-            match (
-                name.as_str(),
-                heading
-                    .split_once('.')
-                    .filter(|(prefix, _)| prefix.eq_ignore_ascii_case("attr")),
-            ) {
-                (_, Some((_, attribute))) => drop(
-                    message
-                        .attributes
-                        .insert(attribute.into(), Attribute::new("String", cell)),
-                ),
-                ("body", _) => message.body = cell.into(),
-                ("id", _) => message.id = trimmed.unwrap_or_default(),
-                ("group", _) => message.group = trimmed,
-                ("traceheader", _) => message.trace_header = trimmed,
-                ("masked", _) => message.masked = cell.trim().eq_ignore_ascii_case("true"),
-                ("attributes" | "messageattributes", _) if trimmed.is_some() => {
-                    message.attributes.extend(
-                        super::json_file::attributes(cell.trim())
-                            .map_err(|why| bad_record(line, why))?,
-                    )
-                }
-                _ => {}
-            }
-        }
-        each(line, message)?;
     }
-    let is_used = |name: &String| {
-        own || name.is_empty()
-            || name.starts_with("attr")
-            || ["body", "id", "group", "traceheader", "messageattributes"].contains(&name.as_str())
-    };
-    let ignored = header
-        .iter()
-        .zip(&names)
-        .filter(|(_, name)| !is_used(name))
-        .map(|(heading, _)| model::words::clip(heading, 40))
-        .take(20)
-        .join(", ");
-    let separator = ["commas", "semicolons", "tabs", "bars"][b",;\t|"
-        .iter()
-        .position(|each| *each == separator)
-        .unwrap_or(0)];
-    Ok(format!(
-        "CSV separated by {separator}{}{ignored}",
-        if ignored.is_empty() {
-            ""
-        } else {
-            ", ignoring the columns "
-        }
-    ))
+    Ok(table.description(dialect))
 }

@@ -6,14 +6,13 @@ use std::{
     io::{self, Read},
 };
 
-use model::{Actor, ErrorKind, Job, JobId, Kind, Message, Request, Result, words};
-use rusqlite::params;
+use model::{Actor, ErrorKind, Job, Kind, Message, Request, Result};
 
-use super::{as_utf8, bad_record, csv_file, json_file};
+use super::{as_utf8, bad_record, csv_file, json_file, spool::Spool};
 use crate::{
     Engine,
-    jobs::{Draft, NewItem, misfit},
-    store::{copies, json},
+    jobs::{Draft, misfit},
+    store::json,
     triage::hash,
 };
 
@@ -137,102 +136,69 @@ impl Engine {
         }
         draft.survey_unread(self).await?;
         let engine = self.clone();
-        let id = self.store.durable.run(move |db| {
-            let db = db.transaction()?;
-            let stored = store_new(&engine, &db, draft, read);
-            if stored.is_ok() {
-                db.commit()?;
+        let id = crate::blocking(move || {
+            let mut spool = Spool::new(&engine.store.dir)?;
+            let mut count = 0;
+            // Two people importing one file mean one import. Two sends of one body mean two messages.
+            let mut content = match draft.request.kind {
+                Kind::Import => 0,
+                _ => uuid::Uuid::new_v4().as_u128(),
+            };
+            let form = read(&mut |position, message| {
+                let message = checked(&draft, position, message)?;
+                count += 1;
+                content = hash_with(content, &message);
+                spool.push(&message)
+            })?;
+            draft.preview.count = count;
+            for route in &mut draft.preview.routes {
+                route.count = count;
             }
-            Ok(stored)
+            draft.preview.notes.extend(form);
+            spool.store(&engine.store.durable, draft, content)
         });
-        self.job(actor, id.await??).await
+        self.job(actor, id.await?).await
     }
 }
 
-fn store_new(
-    engine: &Engine,
-    db: &rusqlite::Connection,
-    mut draft: Draft,
-    read: impl FnOnce(Each) -> Result<Option<String>>,
-) -> Result<JobId> {
-    let unusable = |error| crate::store::unusable(engine.store.durable.path(), error);
-    let (job, from_file) = (
-        draft.insert(db).map_err(unusable)?,
-        draft.request.kind == Kind::Import,
-    );
-    // Two people importing one file mean one import. Two sends of one body mean two messages.
-    let (mut count, mut content, mut first) = (
-        0,
-        if from_file {
-            0
-        } else {
-            uuid::Uuid::new_v4().as_u128()
-        },
-        None,
-    );
-    let form = read(&mut |line, mut message| {
-        let masked = message
-            .masked
-            .then(|| "it comes from a masked export, so it is not the true message".to_owned());
-        let unfit = || {
-            misfit(&message, &draft.cleared.queue, draft.request.group.as_ref())
-                .map(|why| why.replacen("It", "it", 1).trim_end_matches('.').into())
-        };
-        match masked.or_else(|| message.flaw()).or_else(unfit) {
-            Some(why) if from_file => return Err(bad_record(line, why)),
-            Some(why) => {
-                return Err(ErrorKind::Invalid.error(
-                    format!("Message {line} cannot be sent: {why}."),
-                    "Nothing was sent.",
-                ));
-            }
-            None => {}
+fn hash_with(earlier: u128, message: &Message) -> u128 {
+    hash(&json(&(
+        earlier,
+        hash(&message.body),
+        &message.attributes,
+        &message.group,
+        &message.trace_header,
+    )))
+}
+
+/// The message as it is stored, named by its line or its number.
+fn checked(draft: &Draft, position: u64, message: Message) -> Result<Message> {
+    let from_file = draft.request.kind == Kind::Import;
+    match flaw(draft, &message) {
+        Some(why) if from_file => Err(bad_record(position, why)),
+        Some(why) => Err(ErrorKind::Invalid.error(
+            format!("Message {position} cannot be sent: {why}."),
+            "Nothing was sent.",
+        )),
+        None => {
+            let unit = if from_file { "line" } else { "message" };
+            Ok(Message {
+                id: format!("{unit} {position}"),
+                source: None,
+                ..message
+            })
         }
-        (message.id, message.source) = (
-            format!("{} {line}", if from_file { "line" } else { "message" }),
-            None,
-        );
-        first.get_or_insert_with(|| {
-            format!(
-                "The first has {} of body and {}.",
-                words::bytes(message.body.len() as u64),
-                words::plural(message.attributes.len(), "attribute")
-            )
-        });
-        content = hash(&json(&(
-            content,
-            hash(&message.body),
-            &message.attributes,
-            &message.group,
-            &message.trace_header,
-        )));
-        let copy = copies::insert(db, None, &message).map_err(unusable)?;
-        count += 1;
-        Draft::add_item(
-            db,
-            job,
-            count - 1,
-            NewItem {
-                id: &message.id,
-                copy: Some(copy),
-                ..NewItem::default()
-            },
-        )
-        .map_err(unusable)
-    })?;
-    draft.preview.count = count as u64;
-    draft
-        .preview
-        .routes
-        .iter_mut()
-        .for_each(|route| route.count = count as u64);
-    draft.preview.notes.extend(form.into_iter().chain(first));
-    db.execute(
-        "UPDATE jobs SET preview = ?, fingerprint = fingerprint || ? WHERE id = ?",
-        params![json(&draft.preview), format!("{content:x}"), job.0],
-    )
-    .map_err(unusable)?;
-    Ok(job)
+    }
+}
+
+fn flaw(draft: &Draft, message: &Message) -> Option<String> {
+    if message.masked {
+        return Some("it comes from a masked export, so it is not the true message".into());
+    }
+    message.flaw().or_else(|| {
+        let why = misfit(message, &draft.cleared.queue, draft.request.group.as_ref())?;
+        Some(why.replacen("It", "it", 1).trim_end_matches('.').into())
+    })
 }
 
 #[cfg(test)]
@@ -269,6 +235,7 @@ mod tests {
         assert_eq!(read(utf16).unwrap(), clean);
         let variants = [
             "\u{feff}body,group\r\n\r\n\"a,1\",g\r\n,\r\nż,h",
+            "body,group\n\"a,1\",g,\nż,h,\n",
             "group; body\ng; a,1\nh; ż\n",
             "Failed orders;\n\n BODY ;MessageGroupId\na,1;g\nż;h\n",
             "\u{feff}{\"body\":\"a,1\",\"group\":\"g\"}\r\n\r\n{\"Body\":\"\\u017c\",\"group\":\"h\"}",
@@ -286,6 +253,25 @@ mod tests {
                 .map(|m| &*m.body)
                 .collect::<Vec<_>>(),
             [r#"{"n": 9007199254740993}"#, "text"]
+        );
+    }
+
+    #[test]
+    fn quotes_are_text_in_a_tab_separated_file_that_quotes_nothing() {
+        let messages = read("body\tgroup\n\"hello\" said Bob\tg\n5\" nails\tg\n").unwrap();
+        assert_eq!(messages[0].body, "\"hello\" said Bob");
+        assert_eq!(messages[1].body, "5\" nails");
+        let from_a_spreadsheet = read("body\tgroup\n\"\"\"hello\"\" said Bob\"\tg\n").unwrap();
+        assert_eq!(from_a_spreadsheet[0], messages[0]);
+    }
+
+    #[test]
+    fn every_column_is_used_or_listed() {
+        let file = "body,attribute.tenant,attr_code,,,größe\nx,acme,7,stray,,2\n";
+        assert_eq!(read(file).unwrap()[0].attribute("tenant"), Some("acme"));
+        assert_eq!(
+            read_file(file.as_bytes(), &mut |_, _| Ok(())).unwrap(),
+            "CSV separated by commas, ignoring the columns attr_code, number 4 (it has no heading), größe"
         );
     }
 
@@ -316,6 +302,50 @@ mod tests {
                 "a space comes before an opening quote",
             ),
             (" \n", "The file is empty"),
+            (
+                "body\na\n\"b\nc\nd\n",
+                "Line 3 cannot be imported: a cell opens",
+            ),
+            (
+                "body,group\r\n\"a,g\r\nb,g\r\n\"c\",g\r\n",
+                "Line 2 cannot be imported: a cell opens",
+            ),
+            ("body\n\"a\"\"", "Line 2 cannot be imported: a cell opens"),
+            (
+                "body\n\"hello\" said Bob\n",
+                "Line 2 cannot be imported: a cell opens",
+            ),
+            (
+                "body\tgroup\n\"a\"\tg\n\"b\" c\tg\n",
+                "Line 3 cannot be imported: a cell opens",
+            ),
+            (
+                "body\nDear Anna,\n",
+                "Line 2 cannot be imported: it has 2 cells",
+            ),
+            (
+                "group,body\ng,Dear Anna,\n",
+                "Line 2 cannot be imported: it has 3 cells",
+            ),
+            (
+                "body,group\nHello, Anna,\nb,\n",
+                "Line 2 cannot be imported: it has 3 cells",
+            ),
+            (
+                "body,group\nb,\nHello, Anna,\n",
+                "Line 3 cannot be imported: it has 3 cells",
+            ),
+            ("body,attr.a,attribute.a\nx,1,2\n", "two columns"),
+            (
+                "{\"body\":\"a\"}\n{\"body\":\n{\"body\":\"c\"}\n{\"body\":\"d\"}\n",
+                "Line 2 cannot be imported: it ends before",
+            ),
+            (
+                "{\"body\":\"a\"}\r\n{\"body\":\"b}\r\n{\"body\":\"c\"}",
+                "Line 2 ",
+            ),
+            ("{\"body\":\"a\"}\n{\"body\":\"b\"\n\n", "Line 2 "),
+            ("{\n\"body\": oops\n}", "(expected value on line 2)"),
         ];
         cases.iter().for_each(|(file, words)| {
             assert!(read(file).unwrap_err().contains(words), "{:?}", read(file))

@@ -138,8 +138,7 @@ impl Reader<'_> {
         }
     }
 
-    fn take<E: de::Error>(&mut self, value: &RawValue) -> Result<(), E> {
-        let line = self.line.get() - value.get().matches('\n').count() as u64;
+    fn take<E: de::Error>(&mut self, line: u64, value: &RawValue) -> Result<(), E> {
         let taken = self
             .message(value.get())
             .map_err(|why| bad_record(line, why))
@@ -170,7 +169,8 @@ impl<'de> Visitor<'de> for &mut Reader<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         while let Some(value) = list.next_element::<Box<RawValue>>()? {
-            self.take(&value)?;
+            let line = self.line.get() - value.get().matches('\n').count() as u64;
+            self.take(line, &value)?;
         }
         Ok(())
     }
@@ -211,6 +211,38 @@ impl<R: Read> Read for Counted<'_, R> {
     }
 }
 
+fn is_one_a_line(head: &[u8]) -> bool {
+    let head = String::from_utf8_lossy(head);
+    head.trim_start().lines().next().is_some_and(json::is_valid)
+}
+
+/// A value that is cut short takes in the lines after it, so the parser notices only later.
+fn syntax_error(
+    error: &serde_json::Error,
+    start: Option<u64>,
+    reached: u64,
+    one_a_line: bool,
+) -> Error {
+    let noticed = if error.line() > 0 {
+        error.line() as u64
+    } else {
+        reached
+    };
+    let text = error.to_string();
+    let why = text.split(" at line ").next().unwrap_or_default();
+    match start.filter(|start| *start < noticed && !error.is_io()) {
+        Some(start) if one_a_line => bad_record(
+            start,
+            "it ends before its JSON does; a closing quote or bracket may be missing",
+        ),
+        Some(start) => bad_record(
+            start,
+            format!("the value that starts there is not JSON ({why} on line {noticed})"),
+        ),
+        None => bad_record(noticed, why),
+    }
+}
+
 /// Gives each record, with its line, to `each`. Returns how the file was read.
 pub(super) fn read(
     head: &[u8],
@@ -229,28 +261,26 @@ pub(super) fn read(
         has_records: None,
         failure: None,
     };
+    // Where the latest value outside any list starts.
+    let mut start = None;
     let mut parse = || {
         while let Err(more) = parser.end() {
-            match () {
-                _ if more.is_io() => return Err(more),
-                _ if wrapped => (&mut reader).deserialize(&mut parser)?,
-                _ => reader.take::<serde_json::Error>(
-                    &<Box<RawValue> as de::Deserialize>::deserialize(&mut parser)?,
-                )?,
+            if more.is_io() {
+                return Err(more);
+            }
+            if wrapped {
+                (&mut reader).deserialize(&mut parser)?;
+            } else {
+                let first_line = *start.insert(line.get());
+                let value: Box<RawValue> = de::Deserialize::deserialize(&mut parser)?;
+                reader.take::<serde_json::Error>(first_line, &value)?;
             }
         }
         Ok(())
     };
     if let Err(error) = parse() {
-        let why = error.to_string();
-        return Err(reader.failure.unwrap_or_else(|| {
-            bad_record(
-                Some(error.line() as u64)
-                    .filter(|n| *n > 0)
-                    .unwrap_or(line.get()),
-                why.split(" at line ").next().unwrap_or_default(),
-            )
-        }));
+        let unreadable = || syntax_error(&error, start, line.get(), is_one_a_line(head));
+        return Err(reader.failure.unwrap_or_else(unreadable));
     }
     let form = if wrapped { "a JSON list" } else { "JSON Lines" };
     Ok(format!(

@@ -1,9 +1,13 @@
 //! Messages into and out of files.
 
+mod csv_columns;
 mod csv_file;
+mod csv_rows;
+mod excerpts;
 mod export;
 mod import;
 mod json_file;
+mod spool;
 
 use std::{
     io::{self, Read},

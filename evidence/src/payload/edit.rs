@@ -21,14 +21,51 @@ pub(super) fn splice(text: &str, changes: Vec<(Range<usize>, String)>) -> Option
     Some(result + &text[from..])
 }
 
+/// What to write, in JSON.
+struct NewValue {
+    json: String,
+    over_string: String,
+}
+
+impl NewValue {
+    fn exactly(typed: &str) -> Self {
+        let json: String = if json::is_valid(typed) {
+            typed.trim().into()
+        } else {
+            json::quote(typed)
+        };
+        Self {
+            over_string: json.clone(),
+            json,
+        }
+    }
+
+    /// Whoever types 90210 for a postcode does not mean to make it a number.
+    fn keeping_strings(typed: &str) -> Self {
+        let mut value = Self::exactly(typed);
+        if !value.json.starts_with(['"', '{', '[']) && value.json != "null" {
+            value.over_string = json::quote(typed);
+        }
+        value
+    }
+
+    fn in_place_of(&self, old: &str) -> String {
+        if old.starts_with('"') {
+            self.over_string.clone()
+        } else {
+            self.json.clone()
+        }
+    }
+}
+
 /// Replaces what is at the path, and adds the key, with any missing parents, where it is absent.
-fn set(payload: &str, steps: &[Step], value: &str) -> Option<String> {
+fn set(payload: &str, steps: &[Step], value: &NewValue) -> Option<String> {
     let replace = || {
         splice(
             payload,
             find(steps, payload)
                 .into_iter()
-                .map(|old| (json::span(payload, old), value.into()))
+                .map(|old| (json::span(payload, old), value.in_place_of(old)))
                 .collect(),
         )
     };
@@ -36,11 +73,15 @@ fn set(payload: &str, steps: &[Step], value: &str) -> Option<String> {
         return replace();
     };
     let (member, found) = (
-        format!("{}:{value}", json::quote(key)),
+        format!("{}:{}", json::quote(key), value.json),
         find(parents, payload),
     );
     if found.is_empty() {
-        return set(payload, parents, &format!("{{{member}}}"));
+        return set(
+            payload,
+            parents,
+            &NewValue::exactly(&format!("{{{member}}}")),
+        );
     }
     let mut changes = Vec::new();
     for (parent, members) in found
@@ -52,7 +93,7 @@ fn set(payload: &str, steps: &[Step], value: &str) -> Option<String> {
             members
                 .iter()
                 .filter(|(name, _)| json::text(name) == *key)
-                .map(|(_, old)| (json::span(payload, old), value.into())),
+                .map(|(_, old)| (json::span(payload, old), value.in_place_of(old))),
         );
         if changes.len() == before {
             let end = members
@@ -146,7 +187,7 @@ fn set_value(
     payload: &str,
     steps: &[Step],
     path: &str,
-    value: &str,
+    value: &NewValue,
 ) -> Result<Option<String>, String> {
     if let Some(inside) = envelopes::payload_path(payload)
         .filter(|_| find(&steps[..steps.len().min(1)], payload).is_empty())
@@ -155,17 +196,12 @@ fn set_value(
             "{path} would be added to its envelope, and its payload is under {inside}"
         ));
     }
-    let value = if json::is_valid(value) {
-        value.trim().into()
-    } else {
-        json::quote(value)
-    };
     let parents = &steps[..steps.len().saturating_sub(1)];
     let places = find(steps, payload).len().max(find(parents, payload).len());
-    if payload.len() + places * (value.len() + path.len()) > 8 << 20 {
+    if payload.len() + places * (value.over_string.len() + path.len()) > 8 << 20 {
         return Err("it would grow far past SQS's limit of 1 MiB".into());
     }
-    set(payload, steps, &value)
+    set(payload, steps, value)
         .map(Some)
         .ok_or_else(|| format!("{path} leads through a value that is not an object"))
 }
@@ -214,7 +250,10 @@ fn edit_payload(payload: &str, edit: &Edit, steps: &[Step]) -> Result<Option<Str
         Edit::Payload(new) => replace_payload(payload, new),
         Edit::Attributes(_) => Ok(None),
         _ if !json::is_container(payload) => Err("its payload is not JSON".into()),
-        Edit::Set { path, value } => set_value(payload, steps, path, value),
+        Edit::Set { path, value } => {
+            set_value(payload, steps, path, &NewValue::keeping_strings(value))
+        }
+        Edit::SetJson { path, value } => set_value(payload, steps, path, &NewValue::exactly(value)),
         Edit::Remove(_) => Ok(remove(payload, steps)),
     }
 }
@@ -241,7 +280,7 @@ pub struct Editor(Vec<(Edit, Path)>);
 impl Editor {
     pub fn new(edits: &[Edit]) -> Result<Self> {
         let prepare = |edit: &Edit| match edit {
-            Edit::Set { value, .. }
+            Edit::Set { value, .. } | Edit::SetJson { value, .. }
                 if value.trim_start().starts_with(['{', '[', '"']) && !json::is_valid(value) =>
             {
                 Err(ErrorKind::Invalid.error(
@@ -249,7 +288,7 @@ impl Editor {
                     "Correct it, or put it in double quotes as a string.",
                 ))
             }
-            Edit::Set { path, .. } | Edit::Remove(path) => {
+            Edit::Set { path, .. } | Edit::SetJson { path, .. } | Edit::Remove(path) => {
                 let steps = Path::parse(path)?;
                 if steps.0.iter().any(|step| matches!(step, Step::Anywhere(_))) {
                     return Err(ErrorKind::Invalid.error(
@@ -327,6 +366,28 @@ mod tests {
                 .unwrap_err()
                 .contains("not an object")
         );
+    }
+
+    #[test]
+    fn a_string_stays_a_string_unless_json_is_asked_for() {
+        let body = r#"{"zip":"1","n":1,"all":["a",2]}"#;
+        for (path, value, expected) in [
+            ("$.zip", "90210", r#""zip":"90210""#),
+            ("$.zip", "true", r#""zip":"true""#),
+            ("$.zip", "\"x\"", r#""zip":"x""#),
+            ("$.zip", "null", r#""zip":null"#),
+            ("$.n", "90210", r#""n":90210"#),
+            ("$.new", "90210", r#""new":90210"#),
+            ("$.all[*]", "7", r#"["7",7]"#),
+        ] {
+            let edited = edit(body, setting(path, value)).unwrap();
+            assert!(edited.contains(expected), "{edited}");
+        }
+        let retype = Edit::SetJson {
+            path: "$.zip".into(),
+            value: "1".into(),
+        };
+        assert!(edit(body, retype).unwrap().contains(r#""zip":1,"#));
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod headers;
 pub mod json;
 mod mask;
 mod path;
+mod typed;
 mod view;
 
 pub use decode::{Decoded, decode};
@@ -17,4 +18,5 @@ pub use envelopes::Pointer;
 pub use headers::{Headers, Stated};
 pub use mask::{MASK, MaskSettings, Masks, is_indented};
 pub use path::Path;
+pub use typed::as_typed;
 pub use view::{format, shape, summary, tree};

@@ -43,9 +43,16 @@ fn delivered(request: Request, deliver: Deliver) -> Result<Request> {
                 "Write it like --set '$.tax=0'.",
             )
         })?;
-        Ok(Edit::Set {
-            path: path.into(),
-            value: value.into(),
+        let value = value.into();
+        Ok(match path.strip_suffix(':') {
+            Some(path) => Edit::SetJson {
+                path: path.into(),
+                value,
+            },
+            None => Edit::Set {
+                path: path.into(),
+                value,
+            },
         })
     };
     let edits = deliver
