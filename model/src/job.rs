@@ -121,10 +121,10 @@ impl Edit {
     /// Without its value, which viewers may not see.
     pub fn summary(&self) -> String {
         match self {
-            Self::Set { path, .. } => format!("set {path}"),
+            Self::Set { path, .. } | Self::SetJson { path, .. } => format!("set {path}"),
             Self::Remove(path) => format!("remove {path}"),
             Self::Payload(_) => "replace the payload".into(),
-            _ => "replace the attributes".into(),
+            Self::Attributes(_) => "replace the attributes".into(),
         }
     }
 }

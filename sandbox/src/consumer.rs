@@ -63,6 +63,8 @@ pub struct Function {
     pub modified_at: i64,
     /// Events that direct invokes handled, when the world keeps a ledger.
     pub handled: Vec<Stored>,
+    /// The ARN that each of those was sent to.
+    pub invoked_as: Vec<String>,
     /// Each warm environment's log stream, and when it is free again.
     environments: Vec<(String, i64)>,
 }
@@ -91,6 +93,7 @@ impl Function {
             hides_errors: false,
             modified_at: 1_790_000_000_000,
             handled: Vec::new(),
+            invoked_as: Vec::new(),
             environments: Vec::new(),
         }
     }

@@ -29,6 +29,7 @@ pub(crate) fn action(parts: &Parts) -> &'static str {
         ("GET", ["functions", _, "event-invoke-config", "list"]) => {
             "ListFunctionEventInvokeConfigs"
         }
+        ("GET", ["functions", _, "aliases"]) => "ListAliases",
         ("POST", ["functions", _, "invocations"]) => "Invoke",
         _ => "Unknown",
     }
@@ -123,55 +124,109 @@ pub(crate) fn handle(world: &mut World, action: &str, parts: &Parts, body: &[u8]
         "GetFunctionConcurrency" => {
             ok(json!({"ReservedConcurrentExecutions": function.reserved_concurrency}))
         }
+        "ListAliases" => {
+            let alias = |alias| json!({"Name": alias, "AliasArn": format!("{}:{alias}", function_arn(name))});
+            ok(json!({"Aliases": function.aliases.iter().map(alias).collect::<Vec<_>>()}))
+        }
         "ListFunctionEventInvokeConfigs" => {
-            let config = |queue: &String| json!({"DestinationConfig": {"OnFailure": {"Destination": queue_arn(queue)}}});
-            ok(
-                json!({"FunctionEventInvokeConfigs": function.on_failure.iter().map(config).collect::<Vec<_>>()}),
-            )
+            ok(json!({"FunctionEventInvokeConfigs": invoke_configs(name, function)}))
         }
         "Invoke" => {
-            let (name, event) = (name.clone(), Content::new(String::from_utf8_lossy(body)));
-            let event = Stored {
-                id: world.uuid(),
-                content: event.into(),
-                ..Stored::default()
-            };
-            let (kind, message) = match world
-                .invoke(&name, std::slice::from_ref(&event), false)
-                .1
-                .remove(0)
-            {
-                Verdict::Ok => {
-                    let keeps_ledger = world.keeps_ledger;
-                    world
-                        .functions
-                        .get_mut(&name)
-                        .ok_or_else(missing)?
-                        .handled
-                        .extend(keeps_ledger.then_some(event));
-                    return ok(Value::Null);
-                }
-                Verdict::Throw(..)
-                    if world
-                        .triggers
-                        .iter()
-                        .any(|trigger| trigger.function == name && trigger.partial_responses) =>
-                {
-                    return ok(json!({"batchItemFailures": [{"itemIdentifier": "1"}]}));
-                }
-                Verdict::Throw(kind, message) => (kind, message),
-                _ => ("Runtime.ExitError".into(), "The runtime exited.".into()),
-            };
-            let error = json!({"errorType": kind, "errorMessage": message}).to_string();
-            Ok(respond(
-                200,
-                &[("x-amz-function-error", "Unhandled")],
-                error,
-            ))
+            let name = name.clone();
+            let event = String::from_utf8_lossy(body);
+            let kind = parts.headers.get("x-amz-invocation-type");
+            if kind.is_some_and(|kind| kind == "Event") {
+                invoke_later(world, &name, &subject, &event)
+            } else {
+                invoke(world, &name, &subject, &event)
+            }
         }
         _ => Err(refuse(
             "UnsupportedOperation",
             "The sandbox does not implement this call.",
         )),
     }
+}
+
+/// The function and each of its aliases have the same destinations.
+fn invoke_configs(name: &str, function: &Function) -> Vec<Value> {
+    if function.on_success.is_none() && function.on_failure.is_none() {
+        return Vec::new();
+    }
+    let config = |qualifier| {
+        json!({
+            "FunctionArn": format!("{}:{qualifier}", function_arn(name)),
+            "DestinationConfig": {
+                "OnSuccess": {"Destination": function.on_success.as_deref().map(queue_arn)},
+                "OnFailure": {"Destination": function.on_failure.as_deref().map(queue_arn)},
+            },
+        })
+    };
+    let aliases = function.aliases.iter().map(String::as_str);
+    aliases.chain(["$LATEST"]).map(config).collect()
+}
+
+fn run(world: &mut World, name: &str, arn: &str, event: &str) -> Verdict {
+    let event = Stored {
+        id: world.uuid(),
+        content: Content::new(event).into(),
+        ..Stored::default()
+    };
+    let verdict = world
+        .invoke(name, std::slice::from_ref(&event), false)
+        .1
+        .remove(0);
+    if world.keeps_ledger
+        && verdict == Verdict::Ok
+        && let Some(function) = world.functions.get_mut(name)
+    {
+        function.handled.push(event);
+        function.invoked_as.push(arn.into());
+    }
+    verdict
+}
+
+fn invoke(world: &mut World, name: &str, arn: &str, event: &str) -> Answer {
+    let mut triggers = world.triggers.iter();
+    let lists_failures =
+        triggers.any(|trigger| trigger.function == name && trigger.partial_responses);
+    let (kind, message) = match run(world, name, arn, event) {
+        Verdict::Ok => return ok(Value::Null),
+        Verdict::Throw(..) if lists_failures => {
+            return ok(json!({"batchItemFailures": [{"itemIdentifier": "1"}]}));
+        }
+        Verdict::Throw(kind, message) => (kind, message),
+        _ => ("Runtime.ExitError".into(), "The runtime exited.".into()),
+    };
+    let error = json!({"errorType": kind, "errorMessage": message}).to_string();
+    Ok(respond(
+        200,
+        &[("x-amz-function-error", "Unhandled")],
+        error,
+    ))
+}
+
+/// Runs it at once and only once, where Lambda would queue it and try three times.
+fn invoke_later(world: &mut World, name: &str, arn: &str, event: &str) -> Answer {
+    let request_id = world.uuid();
+    let succeeded = run(world, name, arn, event) == Verdict::Ok;
+    let function = &world.functions[name];
+    let (destination, dlq) = if succeeded {
+        (function.on_success.clone(), None)
+    } else {
+        (function.on_failure.clone(), function.dlq.clone())
+    };
+    if let Some(queue) = destination {
+        let context = json!({"requestId": request_id, "functionArn": arn});
+        let record = format!(r#"{{"requestContext":{context},"requestPayload":{event}}}"#);
+        world.send(&queue, Content::new(record));
+    }
+    if let Some(queue) = dlq {
+        let letter = Content::new(event)
+            .with("RequestID", "String", &request_id)
+            .with("ErrorCode", "Number", "200")
+            .with("ErrorMessage", "String", "The function failed.");
+        world.send(&queue, letter);
+    }
+    Ok(respond(202, &[("x-amzn-requestid", &request_id)], ""))
 }

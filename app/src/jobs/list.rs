@@ -33,7 +33,7 @@ pub async fn page(page: Page) -> Reply {
     let row = |job: &Job| {
         let count = |n: u64| view! { <td class=if n == 0 { "n zero" } else { "n" }>{job.kind.has_items().then(|| words::count(n))}</td> };
         view! {
-            <tr>
+            <tr id=ui::key("job", job.id.0)>
                 <td class="n quiet">{job.id.to_string()}</td>
                 <th scope="row"><a href=page.job_link(job.id)>{job.title()}</a></th>
                 <td>{state(job)}</td>

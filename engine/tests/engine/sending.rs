@@ -1,6 +1,7 @@
 //! A message goes only where, and as, someone chose.
 
 mod imports;
+mod replays;
 
 use model::{Edit, Job, Kind, Request, Selection::All};
 use sandbox::{Content, Subscription, consumer::Trigger, queue_arn};

@@ -131,7 +131,7 @@ pub struct Deliver {
     pub to: Option<String>,
     #[command(flatten)]
     pub pace: Pace,
-    /// Set a value in each payload, as in '$.tax=0'
+    /// Set a value in each payload, as in '$.tax=0'. A string stays a string; PATH:=JSON changes the type
     #[arg(long, value_name = "PATH=VALUE")]
     pub set: Vec<String>,
     /// Remove a value from each payload

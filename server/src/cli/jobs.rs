@@ -146,6 +146,13 @@ impl Cli {
             .warnings
             .iter()
             .for_each(|warning| say(format!("  Warning: {warning}")));
+        for excerpt in self.engine.first_messages(&self.actor, job).await? {
+            say(format!("  {}:", excerpt.heading()));
+            excerpt
+                .body
+                .lines()
+                .for_each(|line| say(format!("    {line}")));
+        }
         for diff in self.engine.diffs(&self.actor, job).await? {
             say(format!("  The change to {}:", diff.id));
             diff.lines

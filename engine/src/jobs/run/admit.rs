@@ -8,7 +8,7 @@ use super::{Entry, Key, Mark, Runner, Shelved, Target, lanes::Work};
 use crate::{
     aws::{Outgoing, Pace},
     jobs::{
-        route::is_function,
+        route::{Invocation, drop_failure_report, is_function},
         warnings::{edited, misfit},
     },
     search::Content,
@@ -200,31 +200,34 @@ impl Runner<'_> {
         self.lanes.push(work);
     }
 
+    async fn look_up(&mut self, arn: &str) -> Result<Target> {
+        let account = &self.cleared.account;
+        let mut target = Target {
+            arn: arn.into(),
+            queue: None,
+            invocation: Invocation::default(),
+            pace: Pace::default(),
+        };
+        if is_function(arn) {
+            target.invocation = Invocation::of(account, arn).await?;
+        } else {
+            target.queue = Some(account.describe(arn).await?);
+        }
+        Ok(target)
+    }
+
     async fn target(&mut self, arn: &str) -> Result<Arc<Target>> {
         if !self.targets.contains_key(arn) {
-            let queue = if is_function(arn) {
-                Ok(None)
-            } else {
-                self.cleared.account.describe(arn).await.map(Some)
-            };
+            let target = self.look_up(arn).await;
             // One of a shared DLQ's sources being gone is no reason to stop for the others.
-            if let Some(error) = queue
+            if let Some(error) = target
                 .as_ref()
                 .err()
                 .filter(|error| error.kind != ErrorKind::NotFound)
             {
                 self.halt(error.clone());
             }
-            self.targets.insert(
-                arn.into(),
-                queue.map(|queue| {
-                    Arc::new(Target {
-                        arn: arn.into(),
-                        queue,
-                        pace: Pace::default(),
-                    })
-                }),
-            );
+            self.targets.insert(arn.into(), target.map(Arc::new));
         }
         self.targets[arn].clone()
     }
@@ -269,6 +272,9 @@ impl Runner<'_> {
                 self.router.source_of(&original).cloned();
         }
         if let Some(queue) = &target.queue {
+            if way.drops_failure_report {
+                drop_failure_report(Arc::make_mut(&mut work.outgoing.message));
+            }
             misfit(&work.outgoing.message, queue, request.group.as_ref()).map_or(Ok(()), Err)?;
             if original.group.is_none() && (queue.is_fifo() || request.kind == Kind::Send) {
                 Arc::make_mut(&mut work.outgoing.message).group = request.group.clone();

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use model::{Error, ErrorKind, Result};
+use model::{Error, ErrorKind, Message, Result};
 
 use super::lanes::{Target, Work};
 use crate::{
     aws::{Aws, EntryResult, Outgoing, Refusal},
-    jobs::route::event,
+    jobs::route::{Invocation, event},
     sweep::retry_pauses,
 };
 
-/// The new id, if it went to a queue, or why it did not go.
+/// The id that a queue, or Lambda's own queue, gave it, or why it did not go. None once a function has processed it.
 pub(super) type Delivery = Result<Option<String>, String>;
 
 async fn call(
@@ -19,28 +19,33 @@ async fn call(
     target: &Target,
     batch: &[Outgoing],
 ) -> Result<Vec<EntryResult<Option<String>>>> {
-    let refusal = |reason| Refusal {
+    let Some(queue) = &target.queue else {
+        return Ok(vec![invoke(aws, target, &batch[0].message).await?]);
+    };
+    let results = target.pace.call(aws.send_batch(queue, batch)).await?;
+    Ok(results.into_iter().map(|result| result.map(Some)).collect())
+}
+
+async fn invoke(
+    aws: &Aws,
+    target: &Target,
+    message: &Message,
+) -> Result<EntryResult<Option<String>>> {
+    let event = event(message);
+    // A queue's trigger invokes synchronously, so its results never went to a destination.
+    if target.invocation == Invocation::Asynchronous && message.source.is_none() {
+        let request_id = target
+            .pace
+            .call(aws.invoke_later(&target.arn, &event))
+            .await?;
+        return Ok(Ok(Some(request_id)));
+    }
+    let result = target.pace.call(aws.invoke(&target.arn, &event)).await?;
+    Ok(result.map(|()| None).map_err(|reason| Refusal {
         reason,
         passing: false,
         unsure: false,
-    };
-    match &target.queue {
-        Some(queue) => Ok(target
-            .pace
-            .call(aws.send_batch(queue, batch))
-            .await?
-            .into_iter()
-            .map(|result| result.map(Some))
-            .collect()),
-        None => Ok(vec![
-            target
-                .pace
-                .call(aws.invoke(&target.arn, &event(&batch[0].message)))
-                .await?
-                .map(|()| None)
-                .map_err(refusal),
-        ]),
-    }
+    }))
 }
 
 /// One result for each message, and the error that stopped the batch, if one did. Sets `unsure` on any message that

@@ -9,12 +9,16 @@ use std::{
 use model::{MAX_MESSAGE_BYTES, Message, Queue};
 
 use super::journal::Key;
-use crate::aws::{Outgoing, Pace};
+use crate::{
+    aws::{Outgoing, Pace},
+    jobs::route::Invocation,
+};
 
 pub(super) struct Target {
     pub arn: String,
     /// None for a function.
     pub queue: Option<Queue>,
+    pub invocation: Invocation,
     pub pace: Pace,
 }
 
