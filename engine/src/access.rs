@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use model::{Actor, Address, ErrorKind, Place, Queue, Result, Role, short_name};
+use model::{Actor, Address, ErrorKind, Grant, Place, Queue, Result, Role, short_name};
 
 use crate::{Engine, account::Account, config::matches};
 
@@ -66,6 +66,24 @@ impl Engine {
         } else {
             Ok(())
         }
+    }
+
+    /// A token can be given any role, so managing tokens and sessions takes them all. It changes nothing in AWS, and
+    /// a read-only server needs tokens too.
+    pub(crate) fn authorize_sign_ins(&self, actor: &Actor) -> Result<()> {
+        let is_everything = |grant: &Grant| {
+            grant.role == Role::Operator && grant.accounts == "*" && grant.queues == "*"
+        };
+        if actor.grants.iter().any(is_everything) {
+            return Ok(());
+        }
+        Err(ErrorKind::Forbidden.error(
+            format!(
+                "{} does not have the operator role on every queue in every account.",
+                actor.name
+            ),
+            "Ask whoever runs Nixie to do it.",
+        ))
     }
 
     /// For what belongs to a whole account and not to one queue, such as its status.

@@ -64,6 +64,7 @@ impl Engine {
         role: Option<Role>,
         lasts: Duration,
     ) -> Result<String> {
+        self.authorize_sign_ins(actor)?;
         if name.is_empty()
             || name.len() > 64
             || !name
@@ -106,6 +107,11 @@ impl Engine {
         .map(|()| secret)
     }
 
+    pub async fn list_tokens(&self, actor: &Actor) -> Result<Vec<Token>> {
+        self.authorize_sign_ins(actor)?;
+        self.tokens().await
+    }
+
     pub async fn tokens(&self) -> Result<Vec<Token>> {
         let read = |row: &rusqlite::Row| {
             let role = row
@@ -130,6 +136,7 @@ impl Engine {
 
     /// Its browser sessions end with it.
     pub async fn revoke_token(&self, actor: &Actor, name: &str) -> Result<()> {
+        self.authorize_sign_ins(actor)?;
         let owned = name.to_owned();
         if self
             .store
@@ -259,6 +266,7 @@ impl Engine {
 
     /// Signs someone out everywhere, and returns how many sessions that ended.
     pub async fn end_sessions_of(&self, actor: &Actor, name: &str) -> Result<usize> {
+        self.authorize_sign_ins(actor)?;
         let owned = name.to_owned();
         let ended = self
             .store

@@ -8,7 +8,7 @@ use model::{
     Actor, Address, Error, ErrorKind, Kind, Place, Queue, Request, Result, Role, short_name,
 };
 
-use crate::{Engine, access::Cleared, account::Account, store::read_json};
+use crate::{Engine, access::Cleared, account::Account, aws::region_and_owner, store::read_json};
 
 /// A queue's key, with an account's name and tag filter under which a job acted on it.
 type Record = (String, String, Option<BTreeMap<String, String>>);
@@ -77,6 +77,9 @@ impl Engine {
         address: &str,
         is_up: bool,
     ) -> Result<Option<String>> {
+        if region_and_owner(address).is_err() {
+            return Ok(None);
+        }
         if is_up && !account.is_elsewhere(address) {
             account.learn_id().await;
         }
@@ -160,7 +163,12 @@ impl Engine {
         let will_do = |problem: &Error| {
             !needs_queue && (problem.kind == ErrorKind::NotFound || !request.kind.sends())
         };
-        self.clear_live_or_stored(actor, role, (address, request.from), fresh, will_do)
-            .await
+        let cleared = self
+            .clear_live_or_stored(actor, role, (address, request.from), fresh, will_do)
+            .await?;
+        if request.sweeps() {
+            cleared.learn_whether_dlq().await;
+        }
+        Ok(cleared)
     }
 }

@@ -8,6 +8,7 @@ mod logs;
 mod message;
 mod queue;
 mod request;
+mod search;
 mod triage;
 mod watch;
 pub mod words;
@@ -20,6 +21,7 @@ pub use logs::*;
 pub use message::*;
 pub use queue::*;
 pub use request::*;
+pub use search::*;
 pub use triage::*;
 pub use watch::*;
 

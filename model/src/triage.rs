@@ -5,7 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Address, Error, Invocation, Item, Message, Place, Time, vocabulary, words};
+use crate::{
+    Address, Answer, Doubt, Error, Invocation, Item, Message, Place, Time, vocabulary, words,
+};
 
 /// How much of a queue a sweep saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -82,6 +84,11 @@ pub struct Note {
     pub owner: String,
     #[schema(read_only)]
     pub author: String,
+    /// Counts its changes. Send back the one that you read, or 0 if there was no note, and a newer note is not
+    /// overwritten.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(maximum = 4294967295u32)]
+    pub revision: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
@@ -278,6 +285,20 @@ pub struct Listing {
     pub unreadable: Option<Unreadable>,
     /// Some of its messages are a task framework's.
     pub has_tasks: bool,
+    /// Why more messages may match, those about the scan first.
+    pub doubts: Vec<Doubt>,
+}
+
+impl Listing {
+    /// How many match the search, whichever cause is chosen.
+    pub fn answer(&self) -> Answer<u64> {
+        let count = self.causes.iter().map(|cause| cause.count).sum();
+        match self.doubts.first() {
+            _ if count > 0 => Answer::Yes(count),
+            Some(doubt) => Answer::Unknown(doubt.explained()),
+            None => Answer::No,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,10 +1,11 @@
 //! Times. The server writes UTC; the browser rewrites them all in the reader's zone, or leaves them.
 
-use js_sys::Date;
+use js_sys::{Date, Reflect, RegExp};
 use leptos::prelude::*;
-use web_sys::Element;
+use wasm_bindgen::JsCast;
+use web_sys::{Element, Event, FormData};
 
-use super::{find, find_all};
+use super::{find, find_all, target};
 
 const MONTHS: [&str; 12] = [
     "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
@@ -55,6 +56,19 @@ pub fn localise(within: &Element) {
     }
 }
 
+/// A time is typed as times are shown. So a search with a date in it says which zone that was, on that date.
+fn add_zone_to_search(event: &Event) -> Option<()> {
+    target(event, "form[role=search]")?;
+    let fields: FormData = Reflect::get(event, &"formData".into())
+        .ok()?
+        .dyn_into()
+        .ok()?;
+    fields.delete("zone");
+    let dates = RegExp::new(r"\d{4}-\d\d-\d\d", "").exec(&fields.get("q").as_string()?)?;
+    let noon = Date::new(&format!("{}T12:00", dates.get(0).as_string()?).into());
+    fields.set_with_str("zone", &offset(&noon).to_string()).ok()
+}
+
 #[island]
 pub fn Zone() -> impl IntoView {
     let label = RwSignal::new("UTC".to_owned());
@@ -70,6 +84,9 @@ pub fn Zone() -> impl IntoView {
         find("body").iter().for_each(localise);
     };
     Effect::new(apply);
+    Effect::new(|| {
+        window_event_listener_untyped("formdata", |event| _ = add_zone_to_search(&event));
+    });
     let switch = move |_| {
         let _ = window()
             .local_storage()

@@ -13,7 +13,7 @@ use axum::{
 };
 use engine::{QueuePage, QueueView};
 use leptos::prelude::*;
-use model::{Address, JobState, Kind, Place, Role, Severity, Snapshot, words};
+use model::{Address, Place, Role, Severity, Snapshot, Trigger, words};
 
 use crate::{
     action::{self, AppError},
@@ -181,16 +181,10 @@ fn banners(page: &Page, at: &Address, queue: &QueuePage) -> Vec<AnyView> {
     let problem = view.queue.problem.as_ref().or(queue.outage.as_ref());
     let mut banners = Vec::from_iter(problem.map(|error| ui::problem(lead, error)));
     banners.extend(crate::jobs::banners(page, &queue.jobs));
-    if let Some(trigger) = view
-        .links
-        .triggers
-        .iter()
-        .find(|trigger| !trigger.is_enabled() || trigger.max_concurrency.is_some())
-    {
-        let job = queue
-            .jobs
-            .iter()
-            .find(|job| job.kind == Kind::Trigger && job.state == JobState::Finished);
+    let is_held_back =
+        |trigger: &&Trigger| !trigger.is_enabled() || trigger.max_concurrency.is_some();
+    for trigger in view.links.triggers.iter().filter(is_held_back) {
+        let job = queue.job_behind(trigger);
         let what = trigger
             .max_concurrency
             .filter(|_| trigger.is_enabled())

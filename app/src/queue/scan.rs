@@ -1,6 +1,6 @@
 //! Starting a scan, and its progress.
 
-use engine::{Freshness, QueuePage, ScanOptions};
+use engine::{Engine, Freshness, QueuePage, ScanOptions};
 use leptos::prelude::*;
 use model::{Address, ScanProgress, words};
 
@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Above this, a scan's cost is stated first.
-pub const LARGE: u64 = 10_000;
+pub const LARGE: u64 = Engine::LARGE_SCAN;
 const SAMPLE: u64 = 1000;
 
 #[server(prefix = "/actions", endpoint = "scan")]
@@ -42,28 +42,10 @@ async fn triage(account: String, name: String) -> Result<String, AppError> {
     Ok(page.queue_link(&queue, "", &[]))
 }
 
-/// Leaves out the DLQs that are large, or that need a confirmation.
 #[server(prefix = "/actions", endpoint = "scan_all")]
 async fn scan_all(back: String) -> Result<String, AppError> {
     let page = action::page()?;
-    for account in page.engine().overview(&page.actor).await? {
-        for view in account
-            .queues
-            .iter()
-            .filter(|view| view.is_dlq() && (1..=LARGE).contains(&view.queue.depth.total()))
-            .take(20)
-        {
-            let _ = page
-                .engine()
-                .scan_if_needed(
-                    &page.actor,
-                    &address(&account.snapshot.account.name, &view.queue.name),
-                    Freshness::Current,
-                    false,
-                )
-                .await;
-        }
-    }
+    page.engine().scan_for_search(&page.actor).await?;
     Ok(page.safe_return(&back))
 }
 

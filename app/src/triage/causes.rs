@@ -20,6 +20,7 @@ async fn save_note(
     cause: String,
     text: String,
     owner: String,
+    revision: Option<u32>,
 ) -> Result<String, AppError> {
     let page = action::page()?;
     page.engine()
@@ -30,6 +31,7 @@ async fn save_note(
             Note {
                 text,
                 owner,
+                revision,
                 ..Note::default()
             },
         )
@@ -60,6 +62,7 @@ pub fn LoggedMeanwhile(errors: Vec<Meanwhile>) -> impl IntoView {
 
 fn opened(page: &Page, at: &Address, cause: &Cause) -> AnyView {
     let note = cause.note.clone().unwrap_or_default();
+    let revision = note.revision.unwrap_or(0).to_string();
     let fields = view! {
         {ui::textarea("text".into(), "Note", 2, &note.text)}
         <div class="row"><input name="owner" value=note.owner placeholder="Owner" aria-label="Owner"/><button>"Save"</button></div>
@@ -76,7 +79,7 @@ fn opened(page: &Page, at: &Address, cause: &Cause) -> AnyView {
             {page.may(Role::Operator, at).then(|| view! {
                 <details class="summary">
                     <summary>{if cause.note.is_some() { "Change the note" } else { "Leave a note for the next person" }}</summary>
-                    {page.form_on("note", at, "stack", &[("cause", &cause.id)], fields)}
+                    {page.form_on("note", at, "stack", &[("cause", &cause.id), ("revision", &revision)], fields)}
                 </details>
             })}
         </div>
@@ -99,7 +102,7 @@ fn cause(page: &Page, at: &Address, cause: &Cause) -> AnyView {
             .join(" — ")
     });
     view! {
-        <li class=is_open.then_some("open")>
+        <li id=ui::key("cause", &cause.id) class=is_open.then_some("open")>
             <a href=link aria-current=is_open.then_some("true")>
                 <b>{words::count(cause.count)}</b>
                 <span class="title">{cause.title.clone()}</span>

@@ -3,8 +3,8 @@
 use leptos::prelude::*;
 use model::{Address, Line, Listing, Place, Role, words};
 
-use super::{PAGE_SIZE, narrowed, query};
-use crate::{page::Page, ui};
+use super::{PAGE_SIZE, narrowed, no_match, selection};
+use crate::{action::hidden, page::Page, ui};
 
 fn row(page: &Page, line: &Line, key: Option<&'static str>, is_current: bool) -> AnyView {
     let flags = [
@@ -30,11 +30,25 @@ fn row(page: &Page, line: &Line, key: Option<&'static str>, is_current: bool) ->
     .into_any()
 }
 
+/// Enter in a field presses its form's first button. So a copy of all has a form of its own.
+const COPY_ALL_FORM: &str = "copy-all";
+
+#[component]
+fn CopyBox(scope: &'static str) -> impl IntoView {
+    let form = (scope == "all").then_some(COPY_ALL_FORM);
+    view! {
+        <div class="row">
+            <input name=format!("to_{scope}") form=form placeholder="Another queue" aria-label="The queue to copy to"/>
+            <button name="act" form=form value=format!("copy:{scope}")>"Copy…"</button>
+        </div>
+    }
+}
+
 /// The same actions for "all that match" and for "those ticked". Styles show one set or the other.
 fn actions(page: &Page, at: &Address, listing: &Listing, scope: &'static str) -> AnyView {
     let (place, operates, all) = (page.place(), page.may(Role::Operator, at), scope == "all");
     let act = |kind: &str, class: &'static str, key: Option<&'static str>, label: String| view! { <button name="act" value=format!("{kind}:{scope}") class=class data-key=key>{label}</button> };
-    let drains = query(page).is_empty()
+    let drains = selection(page).is_empty()
         && listing
             .coverage
             .as_ref()
@@ -50,7 +64,7 @@ fn actions(page: &Page, at: &Address, listing: &Listing, scope: &'static str) ->
     };
     let export = |format: &'static str, label: &'static str| {
         match all {
-        true => view! { <a href=page.queue_link(at, "/export", &[("from", place.into()), ("q", &query(page)), ("format", format)]) download="">{label}</a> }.into_any(),
+        true => view! { <a href=page.queue_link(at, "/export", &[("from", place.into()), ("q", &selection(page)), ("format", format)]) download="">{label}</a> }.into_any(),
         false => view! { <button formmethod="get" formaction=page.queue_link(at, "/export", &[]) name="format" value=format>{label}</button> }.into_any(),
     }
     };
@@ -73,7 +87,7 @@ fn actions(page: &Page, at: &Address, listing: &Listing, scope: &'static str) ->
                             Place::Archive => None,
                         }}
                         {(place != Place::Queue).then(|| act("erase", "", None, "Erase for good…".into()))}
-                        <div class="row"><input name=format!("to_{scope}") placeholder="Another queue" aria-label="The queue to copy to"/>{act("copy", "", None, "Copy…".into())}</div>
+                        <CopyBox scope=scope/>
                     })}
                 </div>
             </details>
@@ -85,30 +99,7 @@ fn actions(page: &Page, at: &Address, listing: &Listing, scope: &'static str) ->
 
 pub fn view(page: &Page, at: &Address, listing: &Listing, current: &str) -> AnyView {
     if listing.lines.is_empty() {
-        let partial = listing
-            .coverage
-            .as_ref()
-            .is_some_and(|coverage| !coverage.complete);
-        let text = if partial {
-            "That is not final: the scan saw only part of the queue.".into()
-        } else if listing.unreadable.is_some() {
-            "That is not final: some payloads could not be read.".into()
-        } else {
-            format!("None of the {} here does.", words::messages(listing.total))
-        };
-        return view! {
-            <section class="panel list" aria-label="Messages">
-                <div class="state">
-                    <h2>"No message matches"</h2>
-                    <p class="quiet">{text}</p>
-                    <div class="row">
-                        <a class="button" href=page.with(&[("q", ""), ("cause", ""), ("page", ""), ("m", "")])>"Show all"</a>
-                        {(!page.param("q").is_empty()).then(|| view! { <a class="button" href=page.link("/search", &[("q", page.param("q"))])>"Search every DLQ"</a> })}
-                    </div>
-                </div>
-            </section>
-        }
-        .into_any();
+        return no_match::view(page, listing);
     }
     let (columns, position) = (
         page.all("col"),
@@ -135,6 +126,8 @@ pub fn view(page: &Page, at: &Address, listing: &Listing, current: &str) -> AnyV
     };
     let newest = page.param("sort") == "newest";
     let body = view! {
+        // For Enter in the box that copies the ticked messages.
+        <button name="act" value="copy:ticked" class="unseen" tabindex="-1" aria-hidden="true"></button>
         <div class="scroll">
             <table>
                 <thead>
@@ -157,5 +150,19 @@ pub fn view(page: &Page, at: &Address, listing: &Listing, current: &str) -> AnyV
             {ui::pager(page, PAGE_SIZE, listing.lines.len(), Some(listing.matching))}
         </div>
     };
-    view! { <section class="panel list" aria-label="Messages">{page.form_on("preview", at, "", &[("from", page.place().into()), ("q", &query(page))], body)}</section> }.into_any()
+    let selection = selection(page);
+    let chosen = [("from", page.place().into()), ("q", &*selection)];
+    let queue = [
+        ("account", at.account.as_deref().unwrap_or_default()),
+        ("name", &at.name),
+    ];
+    view! {
+        <section class="panel list" aria-label="Messages">
+            {page.form_on("preview", at, "", &chosen, body)}
+            <form id=COPY_ALL_FORM method="post" action=page.link("/actions/preview", &[]) class="unseen">
+                {hidden(&[queue, chosen].concat())}
+            </form>
+        </section>
+    }
+    .into_any()
 }

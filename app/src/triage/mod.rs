@@ -4,6 +4,8 @@ mod causes;
 mod detail;
 pub mod download;
 mod list;
+mod no_match;
+pub mod query;
 mod tree;
 
 use std::time::Duration;
@@ -11,8 +13,8 @@ use std::time::Duration;
 use engine::{Engine, QueuePage};
 use leptos::prelude::*;
 use model::{
-    Address, Coverage, Detail, ErrorKind, Histogram, ListQuery, Listing, Place, Role, ScanProgress,
-    words,
+    Address, Coverage, Detail, Doubt, ErrorKind, Histogram, ListQuery, Listing, Place, Role,
+    ScanProgress, words,
 };
 
 use crate::{
@@ -22,9 +24,12 @@ use crate::{
 };
 
 const PAGE_SIZE: usize = 50;
+const EXPIRY_WARNING_SECONDS: i64 = 12 * 3600;
 
 pub enum Messages {
     Unscanned,
+    /// It would take a scan, which this reader may not start.
+    Unscannable(model::Error),
     Scanning(ScanProgress),
     /// The query has a mistake.
     Refused(model::Error),
@@ -41,10 +46,10 @@ fn narrowed(page: &Page, term: &str) -> String {
 }
 
 /// The search and the chosen cause together: what "all matching" means.
-fn query(page: &Page) -> String {
+fn selection(page: &Page) -> String {
     match page.param("cause") {
-        "" => page.param("q").trim().into(),
-        cause => engine::search::narrowed(page.param("q"), &Engine::cause_term(cause)),
+        "" => query::typed(page),
+        cause => engine::search::narrowed(&query::typed(page), &Engine::cause_term(cause)),
     }
 }
 
@@ -97,71 +102,85 @@ fn coverage_bar(
     view! { <div class="row coverage"><span class="quiet">{text}</span>{again}</div> }.into_any()
 }
 
+fn custody_offer(page: &Page, at: &Address) -> Option<AnyView> {
+    if !page.may(Role::Operator, at) {
+        return None;
+    }
+    if page.engine().config.durable_data_dir {
+        return Some(job_button(
+            page,
+            at,
+            "take:all",
+            &[],
+            "Take custody of them all…",
+        ));
+    }
+    let text =
+        "Custody would keep them all. It needs `durable_data_dir = true` in the configuration.";
+    Some(view! { <p>{ui::prose(text)}</p> }.into_any())
+}
+
 /// What the list cannot show, and custody where that is the answer.
 fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> Vec<AnyView> {
-    let Some(coverage) = listing
-        .coverage
-        .as_ref()
-        .filter(|coverage| listing.total > 0 || coverage.seen == 0 || coverage.complete)
-    else {
-        return Vec::new();
+    let expires_soon = listing.coverage.is_some()
+        && listing.total > 0
+        && queue.view.expiry.is_some_and(|(at, _)| {
+            let left = (at - engine::now()).num_seconds();
+            left < EXPIRY_WARNING_SECONDS.min(queue.view.queue.retention / 2)
+        });
+    let notice = |tone, text: &str, offer: Option<AnyView>| {
+        ui::notice(tone, view! { <p>{ui::prose(text)}</p>{offer} })
     };
-    let custody = || {
-        page.may(Role::Operator, at).then(|| match page.engine().config.durable_data_dir {
-            true => job_button(page, at, "take:all", &[], "Take custody of them all…"),
-            false => view! { <p>{ui::prose("Custody would keep them all. It needs `durable_data_dir = true` in the configuration.")}</p> }.into_any(),
-        })
-    };
-    let (expiring, unseen) = (
-        queue
-            .view
-            .verdict
-            .as_ref()
-            .is_some_and(|verdict| verdict.text.contains("expiring")),
-        queue.view.queue.depth.total().saturating_sub(listing.total),
-    );
-    let within_hours = queue
-        .view
-        .expiry
-        .is_some_and(|(at, _)| (at - engine::now()).num_hours() < 12);
-    let caveat = match &coverage.reason {
-        Some(reason) => {
-            let text = format!(
-                "This is part of the queue: {reason}. Counts, causes and searches cover only these {}.",
-                words::count(listing.total)
-            );
-            ui::notice(
-                "warn",
-                view! { <p>{text}</p>{custody().filter(|_| reason.contains("FIFO") || reason.contains("120,000") || expiring)} },
-            )
+    let mut notices = Vec::new();
+    for doubt in &listing.doubts {
+        match doubt {
+            // The page says these elsewhere.
+            Doubt::OldScan { .. } | Doubt::ReadingLogs | Doubt::Masked(_) | Doubt::Failed(_) => {}
+            Doubt::Partial(coverage) if listing.total == 0 && coverage.seen > 0 => {}
+            Doubt::Partial(coverage) => {
+                let reason = coverage.reason.as_deref().unwrap_or_default();
+                let text = format!(
+                    "This is part of the queue: {reason}. Counts, causes and searches cover only these {}.",
+                    words::count(listing.total)
+                );
+                let is_out_of_reach = reason.contains("FIFO") || reason.contains("120,000");
+                let offer = is_out_of_reach.then(|| custody_offer(page, at)).flatten();
+                notices.push(notice("warn", &text, offer));
+            }
+            Doubt::Changed { counted, scanned } if counted > scanned => {
+                notices.push(notice("", &doubt.to_string(), None));
+            }
+            _ => notices.push(notice("warn", &doubt.to_string(), None)),
         }
-        None if expiring && within_hours => ui::notice(
-            "warn",
-            view! { <p>"Messages here expire soon. In custody they never do."</p>{custody()} },
-        ),
-        None if unseen * 20 > listing.total => ui::notice(
-            "",
-            view! { <p>{format!("SQS now counts about {} more than this scan has. Its counts can trail by a minute.", words::count(unseen))}</p> },
-        ),
-        None => return Vec::new(),
-    };
-    vec![caveat]
+    }
+    if expires_soon {
+        let text = "Messages here expire soon. In custody they never do.";
+        notices.push(notice("warn", text, custody_offer(page, at)));
+    }
+    notices
 }
 
 impl Messages {
+    async fn unscanned(page: &Page, at: &Address) -> Self {
+        match page.engine().hazard(&page.actor, at).await {
+            Ok(_) => Self::Unscanned,
+            Err(error) => Self::Unscannable(error),
+        }
+    }
+
     pub async fn load(page: &Page, at: &Address, queue: &QueuePage) -> model::Result<Self> {
         let (engine, place) = (page.engine(), page.place());
         match queue.scan.clone().filter(|scan| {
             place == Place::Queue && scan.result.is_none() && !(scan.in_background && queue.scanned)
         }) {
             Some(scan) => return Ok(Self::Scanning(scan)),
-            None if !page.param("rescan").is_empty() => return Ok(Self::Unscanned),
+            None if !page.param("rescan").is_empty() => return Ok(Self::unscanned(page, at).await),
             None => {}
         }
         let some =
             |name| Some(page.param(name).trim().to_owned()).filter(|value| !value.is_empty());
         let query = ListQuery {
-            search: page.param("q").into(),
+            search: query::typed(page),
             cause: some("cause"),
             columns: page.all("col"),
             breakdown: some("by"),
@@ -174,7 +193,7 @@ impl Messages {
             .await
         {
             Ok(Some(listing)) => listing,
-            Ok(None) => return Ok(Self::Unscanned),
+            Ok(None) => return Ok(Self::unscanned(page, at).await),
             Err(error) if matches!(error.kind, ErrorKind::Invalid | ErrorKind::TooLarge) => {
                 return Ok(Self::Refused(error));
             }
@@ -204,6 +223,9 @@ impl Messages {
             .map(|error| ui::problem("The last scan failed.", error));
         let (toolbar, notices, body) = match self {
             Self::Scanning(scan) => return scan::progress(&scan),
+            Self::Unscannable(error) => {
+                return ui::empty("This queue cannot be scanned", error.to_string());
+            }
             Self::Unscanned => {
                 return view! { <div class="notices">{failed}</div>{scan::invitation(page, at, queue)} }.into_any();
             }
@@ -223,7 +245,7 @@ impl Messages {
                         let custody = page.queue_link(at, "", &[("in", Place::Custody.into())]);
                         view! { <div class="state"><h2>"Nothing is left of what this scan saw"</h2><a class="button primary" href=custody>{format!("See the {} in custody", words::count(queue.view.in_custody))}</a></div> }.into_any()
                     }
-                    (0, Place::Queue) if listing.coverage.as_ref().is_some_and(|coverage| !coverage.complete) => ui::empty("Nothing is left of what this scan saw", "Scan again for the rest."),
+                    (0, Place::Queue) if !listing.doubts.is_empty() => ui::empty("Nothing is left of what this scan saw", "Scan again for the rest."),
                     (0, Place::Queue) => ui::empty("No messages", "The scan found none, or Nixie has since removed them all. Removed messages are in the archive."),
                     (0, Place::Custody) => ui::empty("Nothing is in custody", "Custody keeps messages that are taken out of the DLQ into Nixie's store."),
                     (0, Place::Archive) => ui::empty("The archive is empty", "Each message that Nixie deletes or redrives is kept here, and can be restored."),
@@ -241,14 +263,13 @@ impl Messages {
                     }
                     .into_any(),
                 };
-                let mut notices = caveats(page, at, queue, &listing);
-                notices.extend(listing.unreadable.as_ref().map(|unreadable| ui::notice("warn", view! { <p>{ui::prose(&unreadable.to_string())}</p> })));
+                let notices = caveats(page, at, queue, &listing);
                 (Some(toolbar), notices, body)
             }
         };
         view! {
             <div class="toolbar">{ui::filter(page, "Search the messages", "Search: acme  $.customer.id=42  attr.tenant=acme  age<6h")}{toolbar}</div>
-            <div class="notices">{failed}{notices}</div>
+            <div class="notices">{failed}{notices}{query::zone_hint(page)}</div>
             {body}
         }
         .into_any()

@@ -27,7 +27,7 @@ pub fn value(page: &Page, field: &str, json: &str, shown: &str) -> AnyView {
         "literal"
     };
     match json.len() {
-        ..=200 => view! { <a class=class href=narrowed(page, &Engine::term(field, json)) title="Show only messages with this value">{shown.to_owned()}</a> }.into_any(),
+        ..=200 if !json.contains(engine::payload::MASK) => view! { <a class=class href=narrowed(page, &Engine::term(field, json)) title="Show only messages with this value">{shown.to_owned()}</a> }.into_any(),
         _ => view! { <span class=class>{clip(shown, 2000)}</span> }.into_any(),
     }
 }

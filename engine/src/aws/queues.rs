@@ -25,21 +25,43 @@ fn redrive_policy(json: &str) -> Option<RedrivePolicy> {
     })
 }
 
+// `sqs.REGION.…`, `sqs-fips.REGION.…`, `vpce-….sqs.REGION.vpce.…` and `REGION.queue.…`.
+evidence::pattern!(
+    REGIONAL_HOST,
+    r"(?i)(?:(?:^|\.)sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)|^([a-z]+(?:-[a-z]+)+-\d+)\.queue)\."
+);
+evidence::pattern!(
+    AWS_HOST,
+    r"(?i)(?:^|\.)(?:amazonaws|amazonwebservices|amazon)\.|\.(?:aws|gov)$"
+);
+
+/// None for an emulator's host, which has no region of its own.
+fn region_of_host(authority: &str) -> Result<Option<&str>> {
+    let without_user = authority.rsplit('@').next().unwrap_or_default();
+    let host = without_user.split(':').next().unwrap_or_default();
+    let host = host.trim_end_matches('.');
+    if let Some(parts) = REGIONAL_HOST.captures(host) {
+        Ok(parts.get(1).or(parts.get(2)).map(|region| region.as_str()))
+    } else if host.eq_ignore_ascii_case("queue.amazonaws.com") {
+        Ok(Some("us-east-1"))
+    } else if AWS_HOST.is_match(host) {
+        Err(ErrorKind::Invalid.error(
+            format!("Nixie cannot tell which region {host} is in."),
+            "Give the queue's ARN instead.",
+        ))
+    } else {
+        Ok(None)
+    }
+}
+
 /// As far as a queue's name, URL or ARN states them.
 pub(crate) fn region_and_owner(address: &str) -> Result<(Option<&str>, Option<&str>)> {
-    match address
-        .trim_end_matches('/')
-        .split([':', '/'])
-        .collect::<Vec<_>>()[..]
-    {
-        ["arn", _, "sqs", region, owner, _] => Ok((Some(region), Some(owner))),
-        [_, "", "", host, .., owner, _] => {
-            let region = host
-                .strip_prefix("sqs.")
-                .and_then(|rest| rest.split_once(".amazonaws."));
-            Ok((region.map(|(region, _)| region), Some(owner)))
-        }
-        [_] => Ok((None, None)),
+    let path: Vec<&str> = address.trim_end_matches('/').split('/').collect();
+    let arn: Vec<&str> = address.split(':').collect();
+    match (&path[..], &arn[..]) {
+        ([_, "", authority, .., owner, _], _) => Ok((region_of_host(authority)?, Some(owner))),
+        ([_], ["arn", _, "sqs", region, owner, _]) => Ok((Some(region), Some(owner))),
+        ([_], [_]) => Ok((None, None)),
         _ => Err(ErrorKind::Invalid.error(
             format!("{address} is not a queue."),
             "Give a queue's name, URL or ARN.",

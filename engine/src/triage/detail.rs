@@ -262,11 +262,15 @@ impl Engine {
             .await?
             .explained(patience)
             .await;
-        let missing = || {
-            ErrorKind::NotFound.error(
+        let missing = || match view.doubt_about_scan() {
+            Some(doubt) => ErrorKind::NotFound.error(
+                format!("The message {id} is not in the scan, but may be in the queue."),
+                doubt.to_string(),
+            ),
+            None => ErrorKind::NotFound.error(
                 format!("The message {id} is not here."),
                 "It may have been redriven, deleted or have expired. Look in the archive.",
-            )
+            ),
         };
         let at = view.find(id).ok_or_else(missing)?;
         let is_resent = view.standing.came_back[at] || view.rows()[at].source.is_none();

@@ -214,6 +214,8 @@ impl View {
                 }),
             }
             for source in sources {
+                self.learn_who_shares(&source).await?;
+                let snapshot = self.cleared.account.snapshot();
                 self.ask_consumer(inquiry, &mut subjects, &snapshot, queue, &source)
                     .await?;
                 inquiry.sources.push(source);
@@ -339,10 +341,14 @@ impl View {
             });
         }
         let consumer_name = Arc::from(name);
-        for (at, story) in subjects
+        let needs_naming = self.logs_what_some_may_not_see(source);
+        for (at, mut story) in subjects
             .rows()
             .zip(subjects.own_stories(&stories.of_subjects))
         {
+            if needs_naming && story.finding.as_ref().is_some_and(|it| !it.is_named) {
+                story.to_mut().finding = None;
+            }
             inquiry.add_story(at, &story, &consumer_name);
         }
         for (at, window) in &windows {

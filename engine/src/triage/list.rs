@@ -12,7 +12,7 @@ use model::{
     Role, Share, words,
 };
 
-use super::{View, explanation::Group, notes::Memories};
+use super::{View, explanation::Group, notes::Memories, select::Matching};
 use crate::Engine;
 
 const BUCKETS: usize = 40;
@@ -202,10 +202,14 @@ impl View {
             .take(MOST_COLUMNS)
             .map(|column| Field::parse(column))
             .try_collect()?;
-        let mut matching = self.search(&query.search)?;
+        let Matching {
+            rows: mut matching,
+            doubts,
+        } = self.search(&query.search)?;
         let causes = self.causes(actor, &matching, remembered);
         if let Some(id) = &query.cause {
-            matching = self.search(&search::narrowed(&query.search, &Engine::cause_term(id)))?;
+            let narrowed = search::narrowed(&query.search, &Engine::cause_term(id));
+            matching = self.search(&narrowed)?.rows;
         }
         let page: Vec<usize> = match query.newest_first {
             true => matching
@@ -274,6 +278,7 @@ impl View {
             unreadable: self.unreadable(&query.search),
             has_tasks: self.rows().iter().any(|row| row.task.is_some()),
             causes,
+            doubts,
         })
     }
 }

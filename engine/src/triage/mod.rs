@@ -2,10 +2,12 @@
 
 mod detail;
 mod diagnose;
+mod doubt;
 mod explain;
 mod explanation;
 mod find;
 mod gap;
+mod hazard;
 mod index;
 mod kept;
 mod list;
@@ -14,10 +16,14 @@ mod offloaded;
 mod reading;
 mod scan;
 mod select;
+mod sharing;
 mod subjects;
 mod summary;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 pub use find::Spot;
 pub use list::PATIENT;
@@ -26,15 +32,31 @@ use parking_lot::Mutex;
 pub(crate) use reading::{View, hash};
 pub use scan::{Freshness, ScanOptions};
 pub(crate) use select::Chosen;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<reading::Reading>>>>;
 
-#[derive(Default)]
+/// Each holds at least eight connections open.
+const MOST_SCANS: usize = 20;
+
 pub(crate) struct Memory {
     readings: Mutex<HashMap<(String, Place), Slot>>,
     /// The latest scan that this process started on each queue.
     scans: Mutex<HashMap<String, watch::Receiver<ScanProgress>>>,
+    scan_turns: Semaphore,
+    /// The accounts in which every queue's tags have been read.
+    tagged_accounts: tokio::sync::Mutex<HashSet<String>>,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self {
+            readings: Mutex::default(),
+            scans: Mutex::default(),
+            scan_turns: Semaphore::new(MOST_SCANS),
+            tagged_accounts: Default::default(),
+        }
+    }
 }
 
 impl Memory {

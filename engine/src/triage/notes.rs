@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use evidence::causes::CauseId;
 use itertools::Itertools;
 use model::{Actor, Address, ErrorKind, Evidence, Note, Place, Result, Role};
-use rusqlite::params;
+use rusqlite::{Connection, OptionalExtension, params};
 
 use super::View;
 use crate::{
@@ -26,11 +26,45 @@ pub(crate) struct Remembered {
 
 pub(crate) type Memories = HashMap<CauseId, Remembered>;
 
+enum Saved {
+    AsRevision(u32),
+    /// This one was written after the writer had read theirs.
+    Outdated(Note),
+}
+
+fn is_blank(note: &Note) -> bool {
+    note.text.is_empty() && note.owner.is_empty()
+}
+
+/// Blocks. Must run in a transaction.
+fn save(db: &Connection, key: &str, id: CauseId, note: &Note) -> rusqlite::Result<Saved> {
+    let select = "SELECT note FROM causes WHERE queue_key = ? AND id = ?";
+    let stored: Note = db
+        .query_row(select, params![key, id.to_string()], |row| {
+            read_json::<Option<Note>>(row, 0)
+        })
+        .optional()?
+        .flatten()
+        .unwrap_or_default();
+    let latest = stored.revision.unwrap_or(0);
+    if !is_blank(&stored) && note.revision.is_some_and(|read| read != latest) {
+        return Ok(Saved::Outdated(stored));
+    }
+    let note = Note {
+        revision: Some(latest + 1),
+        ..note.clone()
+    };
+    let upsert = "INSERT INTO causes (queue_key, id, error_type, first_met_at, note) VALUES (?, ?, '', ?, ?) ON CONFLICT DO UPDATE SET note = excluded.note";
+    db.execute(
+        upsert,
+        params![key, id.to_string(), clock::millis(), json(&note)],
+    )?;
+    Ok(Saved::AsRevision(latest + 1))
+}
+
 /// Several causes may have become one, and each may have had a note.
 fn joined<'a>(notes: impl Iterator<Item = &'a Note>) -> Option<Note> {
-    let notes = notes
-        .filter(|note| !note.text.is_empty() || !note.owner.is_empty())
-        .collect_vec();
+    let notes = notes.filter(|note| !is_blank(note)).collect_vec();
     let all = |part: fn(&Note) -> &str, separator| {
         notes
             .iter()
@@ -43,6 +77,7 @@ fn joined<'a>(notes: impl Iterator<Item = &'a Note>) -> Option<Note> {
         text: all(|note| &note.text, "\n"),
         owner: all(|note| &note.owner, ", "),
         author: all(|note| &note.author, ", "),
+        revision: Some(0),
     };
     (!notes.is_empty()).then_some(note)
 }
@@ -63,7 +98,11 @@ impl View {
     pub(super) fn note(&self, rows: &[usize], remembered: &Memories) -> Option<Note> {
         let note = |id: &CauseId| remembered.get(id)?.note.as_ref();
         if let Some(own) = note(&self.explanation.cause_of(rows[0]).id) {
-            return joined([own].into_iter());
+            let own = Note {
+                revision: own.revision.or(Some(0)),
+                ..own.clone()
+            };
+            return (!is_blank(&own)).then_some(own);
         }
         if remembered.values().all(|known| known.note.is_none()) {
             return None;
@@ -73,6 +112,15 @@ impl View {
 }
 
 impl Engine {
+    /// Applied on each read too, since a mask may be newer than the note.
+    fn masked_note(&self, note: Note) -> Note {
+        Note {
+            text: self.masked(note.text.trim()),
+            owner: self.masked(note.owner.trim()),
+            ..note
+        }
+    }
+
     pub(super) async fn meet_causes(&self, view: &View) -> Result<()> {
         let remembered = self.remembered(&view.cleared.key).await?;
         let view = view.clone();
@@ -137,17 +185,21 @@ impl Engine {
                 .filter_map(Result::transpose)
                 .collect()
         };
-        self.store.durable.run(load).await
+        let mut memories: Memories = self.store.durable.run(load).await?;
+        for known in memories.values_mut() {
+            known.note = known.note.take().map(|note| self.masked_note(note));
+        }
+        Ok(memories)
     }
 
-    /// An empty note removes the one that is there.
+    /// An empty note removes the one that is there. One that names a revision replaces only that.
     pub async fn set_note(
         &self,
         actor: &Actor,
         queue: &Address,
         cause: &str,
         note: Note,
-    ) -> Result<()> {
+    ) -> Result<Note> {
         let cleared = self
             .clear_at(actor, Role::Operator, queue, Place::Custody)
             .await?;
@@ -174,22 +226,33 @@ impl Engine {
         if !is_known {
             return Err(refuse(format!("{} has no cause {id}.", cleared.queue.name)));
         }
-        let note = Note {
-            text: self.masked(note.text.trim()),
-            owner: note.owner.trim().into(),
+        let mut note = self.masked_note(Note {
             author: actor.name.clone(),
-        };
-        let upsert = "INSERT INTO causes (queue_key, id, error_type, first_met_at, note) VALUES (?, ?, '', ?, ?) ON CONFLICT DO UPDATE SET note = excluded.note";
+            ..note
+        });
         let key = cleared.key.clone();
-        self.store
+        let written = note.clone();
+        match self
+            .store
             .durable
-            .run(move |db| {
-                db.execute(
-                    upsert,
-                    params![key, id.to_string(), clock::millis(), json(&note)],
-                )
-            })
-            .await?;
+            .write(move |db| save(db, &key, id, &written))
+            .await?
+        {
+            Saved::AsRevision(revision) => note.revision = Some(revision),
+            Saved::Outdated(newer) => {
+                let newer = self.masked_note(newer);
+                return Err(ErrorKind::Conflict.error(
+                    format!(
+                        "{} has changed this note since you read it, to “{}”.",
+                        newer.author, newer.text
+                    ),
+                    format!(
+                        "Reload it, and add yours, which was not saved: “{}”.",
+                        note.text
+                    ),
+                ));
+            }
+        }
         self.audit(
             &actor.name,
             "note",
@@ -197,6 +260,7 @@ impl Engine {
             None,
             &format!("on cause {id}"),
         )
-        .await
+        .await?;
+        Ok(note)
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use evidence::{
     causes::Catalogue,
-    search::{Content, Facts},
+    search::{Content, Facts, Truth},
 };
 use itertools::Itertools;
 use model::{Coverage, Error, Evidence, Message, Place, Result};
@@ -49,7 +49,7 @@ pub(crate) struct Reading {
     pub explaining: AtomicBool,
     standing: Mutex<Option<(i64, Arc<Standing>)>>,
     /// Recent searches' results, so that paging through one does not repeat it.
-    pub searches: Mutex<VecDeque<(String, Arc<Vec<bool>>)>>,
+    pub searches: Mutex<VecDeque<(String, Arc<Vec<Truth>>)>>,
     pub used_at: Mutex<Instant>,
 }
 
@@ -62,6 +62,8 @@ pub(crate) struct Standing {
     /// Nixie redrove it before.
     pub came_back: Vec<bool>,
     pub remaining: u64,
+    /// A job has put messages into the queue, which the scan does not have.
+    pub refilled: bool,
 }
 
 #[derive(Clone)]
@@ -284,6 +286,8 @@ impl Engine {
             HashSet::new()
         };
         let redriven = self.redriven_ids(key).await?;
+        let refilled = self.refilled_since(reading.started_at).await?;
+        let refilled = refilled.iter().any(|refilled| refilled == key);
         let standing = crate::blocking(move || {
             let flags = |ids: &HashSet<u128>| {
                 reading
@@ -310,6 +314,7 @@ impl Engine {
                 gone,
                 duplicate,
                 came_back: flags(&redriven),
+                refilled,
             }
         });
         Ok(standing.await)

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use model::{
-    Actor, Address, Coverage, Error, ErrorKind, Message, Panel, Place, Result, Role, ScanProgress,
-    words,
+    Actor, Address, Coverage, Error, ErrorKind, Message, Place, Result, Role, ScanProgress, words,
 };
 use rusqlite::{OptionalExtension, params};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
@@ -22,7 +21,7 @@ const MOST_UNWRITTEN: usize = 24 << 20;
 
 #[derive(Clone, Copy, Default)]
 pub struct ScanOptions {
-    /// Confirms receiving from a queue that has a consumer or a redrive policy.
+    /// Confirms receiving from a queue that may have a consumer.
     pub live: bool,
     /// Stop after about this many.
     pub sample: Option<u64>,
@@ -33,7 +32,7 @@ pub struct ScanOptions {
 pub enum Freshness {
     /// Only if the queue has never been scanned.
     AsScanned,
-    /// Also if the scan is over five minutes old, or the queue's count has changed since.
+    /// Also if the scan is partial or over five minutes old, or the queue has changed since.
     Current,
 }
 
@@ -43,44 +42,10 @@ pub(crate) struct Scan {
     pub coverage: Coverage,
 }
 
-impl Cleared {
-    /// What receiving from this queue could do to healthy messages.
-    pub fn hazard(&self) -> Option<String> {
-        let (snapshot, name) = (self.account.snapshot(), &self.queue.name);
-        let links = snapshot.links(name);
-        if let Some(policy) = &self.queue.redrive_policy {
-            let (most, dlq) = (policy.max_receives, model::short_name(&policy.dlq_arn));
-            Some(format!(
-                "Reading {name} uses up one of each message's {most} receives, so it can push healthy messages into {dlq}. It also hides them from their consumer meanwhile."
-            ))
-        } else if links.triggers.iter().any(model::Trigger::is_enabled)
-            || !links.worker_logs.is_empty()
-        {
-            Some(format!(
-                "Reading {name} hides its messages from their consumer until the read ends."
-            ))
-        } else {
-            let unknown = links.dlq_basis.is_none()
-                && snapshot
-                    .problems
-                    .get(&Panel::Triggers)
-                    .is_some_and(|e| e.kind != ErrorKind::Refused && e.kind != ErrorKind::NotFound);
-            unknown.then(|| {
-                format!("{name} may have a consumer, and reading would hide messages from it.")
-            })
-        }
-    }
-
-    pub fn confirm_live(&self, confirmed: bool) -> Result<()> {
-        self.hazard()
-            .filter(|_| !confirmed)
-            .map_or(Ok(()), |hazard| {
-                Err(ErrorKind::Question.error(hazard, "Confirm it to go on."))
-            })
-    }
-}
-
 impl Engine {
+    /// A scan of more messages than this has a cost that is stated first.
+    pub const LARGE_SCAN: u64 = 10_000;
+
     pub(crate) async fn latest_scan(&self, key: &str) -> Result<Option<Scan>> {
         let select = "SELECT id, started_at, coverage FROM scans WHERE queue_key = ? AND coverage IS NOT NULL AND started_at > ? ORDER BY id DESC LIMIT 1";
         let (key, oldest) = (key.to_owned(), clock::millis() - 86_400_000);
@@ -117,7 +82,8 @@ impl Engine {
         options: ScanOptions,
     ) -> Result<watch::Receiver<ScanProgress>> {
         let cleared = self.clear_fresh(actor, Role::Reader, queue).await?;
-        cleared.confirm_live(options.live)?;
+        cleared.learn_whether_dlq().await;
+        self.allow_scan(actor, &cleared, options.live)?;
         Ok(self.begin_scan(&actor.name, cleared, options.sample, false))
     }
 
@@ -130,12 +96,9 @@ impl Engine {
         live: bool,
     ) -> Result<Option<watch::Receiver<ScanProgress>>> {
         let cleared = self.clear_fresh(actor, Role::Reader, queue).await?;
+        cleared.learn_whether_dlq().await;
         let will_do = |view: super::View| {
-            let coverage = view.reading.coverage.clone().unwrap_or_default();
-            let unchanged =
-                coverage.complete && view.standing.remaining == cleared.queue.depth.total();
-            freshness == Freshness::AsScanned
-                || (unchanged && clock::seconds_since(coverage.read_at) < 300)
+            freshness == Freshness::AsScanned || view.doubt_about_scan().is_none()
         };
         if self
             .view(&cleared, Place::Queue)
@@ -144,13 +107,8 @@ impl Engine {
         {
             return Ok(None);
         }
-        cleared.confirm_live(live)?;
+        self.allow_scan(actor, &cleared, live)?;
         Ok(Some(self.begin_scan(&actor.name, cleared, None, false)))
-    }
-
-    /// What receiving from this queue could do to healthy messages, which is what `live` confirms.
-    pub async fn hazard(&self, actor: &Actor, queue: &Address) -> Result<Option<String>> {
-        Ok(self.clear(actor, Role::Reader, queue).await?.hazard())
     }
 
     /// Waits for a scan to end.
@@ -254,6 +212,8 @@ impl Engine {
         {
             return Ok(scan.coverage);
         }
+        let turn = self.unless_stopped(self.triage.scan_turns.acquire()).await;
+        let _turn = turn.ok_or_else(stopped)?;
         let mut sweep = Sweep::begin(cleared, lock).await?;
         let (batches, queued) = mpsc::channel(1024);
         let room = Arc::new(Semaphore::new(MOST_UNWRITTEN));

@@ -1,13 +1,13 @@
 //! Finding the messages of a reading that match a query.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use evidence::search::{Query, Suspect};
+use evidence::search::{Query, Suspect, Truth};
 use itertools::Itertools;
-use model::{ErrorKind, Result, Selection, Unreadable};
+use model::{Doubt, ErrorKind, Result, Selection, Unreadable};
 
 use super::{PATIENT, View};
-use crate::clock;
+use crate::{Engine, clock};
 
 const MOST_SEARCHES: usize = 16;
 
@@ -18,6 +18,23 @@ pub(crate) struct Chosen {
     /// The ids asked for that are not here.
     pub missing: Vec<String>,
     pub unreadable: Option<Unreadable>,
+}
+
+/// The answer to a query in one place.
+pub(super) struct Matching {
+    /// Oldest first.
+    pub rows: Vec<usize>,
+    /// Why more may match.
+    pub doubts: Vec<Doubt>,
+}
+
+impl Engine {
+    /// Refuses a query that has a mistake, or that asks about what masks hide.
+    pub fn query(&self, text: &str) -> Result<Query> {
+        let query = Query::parse(text, clock::now())?;
+        query.refuse_masked(&self.masks)?;
+        Ok(query)
+    }
 }
 
 impl View {
@@ -52,7 +69,7 @@ impl View {
         text: &str,
         query: &Query,
         everything: &[usize],
-    ) -> Result<Arc<Vec<bool>>> {
+    ) -> Result<Arc<Vec<Truth>>> {
         let searches = &self.reading.searches;
         if let Some((_, hits)) = searches
             .lock()
@@ -61,13 +78,12 @@ impl View {
         {
             return Ok(hits.clone());
         }
-        let mut hits = vec![false; everything.len()];
-        for at in self.visit_content(everything, |at, content| {
-            query
-                .accepts_content(&self.facts(at), content)
-                .then_some(at)
+        let mut hits = vec![Truth::No; everything.len()];
+        for (at, truth) in self.visit_content(everything, |at, content| {
+            let truth = query.on_content(&self.facts(at), content);
+            (truth != Truth::No).then_some((at, truth))
         })? {
-            hits[at] = true;
+            hits[at] = truth;
         }
         let hits = Arc::new(hits);
         if query.content_alone_decides() {
@@ -78,11 +94,13 @@ impl View {
         Ok(hits)
     }
 
-    /// Blocks. Positions of the matching messages, oldest first.
-    pub fn search(&self, text: &str) -> Result<Vec<usize>> {
-        let query = Query::parse(text, clock::now())?;
+    /// Blocks.
+    pub(super) fn search(&self, text: &str) -> Result<Matching> {
+        let query = self.engine.query(text)?;
+        let mut doubts = Vec::from_iter(self.doubt_about_scan());
         if query.is_empty() {
-            return Ok(self.present().collect());
+            let rows = self.present().collect();
+            return Ok(Matching { rows, doubts });
         }
         if query.cause_ids().any(|id| !self.explanation.has_cause(id)) {
             self.explanation
@@ -94,10 +112,45 @@ impl View {
             .reads_content()
             .then(|| self.content_hits(text, &query, &everything))
             .transpose()?;
-        let matches = |at: &usize| {
-            hits.as_ref().is_none_or(|hits| hits[*at]) && query.accepts_facts(&self.facts(*at))
-        };
-        Ok(self.present().filter(matches).collect())
+        let mut rows = Vec::new();
+        let mut logs_unread = 0;
+        let mut masked = 0;
+        let needs_causes = query.needs_causes();
+        for at in self.present() {
+            let truth = match hits.as_ref().map_or(Truth::Yes, |hits| hits[at]) {
+                Truth::No => continue,
+                on_content => on_content.min(query.on_facts(&self.facts(at))),
+            };
+            match truth {
+                Truth::Yes => rows.push(at),
+                Truth::No => {}
+                Truth::Unknown if hits.is_some() && self.rows()[at].is_unreadable => {}
+                Truth::Unknown if needs_causes && self.facts(at).logs_unread => logs_unread += 1,
+                Truth::Unknown => masked += 1,
+            }
+        }
+        if masked > 0 {
+            query.refuse_exclusions()?;
+        }
+        if needs_causes && self.explanation.made_at.is_none() {
+            doubts.push(Doubt::ReadingLogs);
+        } else if logs_unread > 0 {
+            doubts.push(Doubt::LogsUnread(logs_unread));
+        }
+        doubts.extend(self.unreadable(text).map(Doubt::Unreadable));
+        // Text that shows somewhere is most likely not what a mask is for.
+        if masked > 0 && rows.is_empty() {
+            doubts.push(Doubt::Masked(masked));
+        }
+        Ok(Matching { rows, doubts })
+    }
+
+    /// With the logs joined in, if this query asks about causes.
+    pub(super) async fn ready_for(self, text: &str, patience: Duration) -> Result<Self> {
+        if self.engine.query(text)?.needs_causes() {
+            return Ok(self.explained(patience).await);
+        }
+        Ok(self)
     }
 
     /// The payloads that a search for `text` could not look into.
@@ -135,9 +188,7 @@ impl View {
 
     pub async fn select(self, selection: &Selection) -> Result<Chosen> {
         let view = match selection {
-            Selection::Where(text) if Query::parse(text, clock::now())?.needs_causes() => {
-                self.explained(PATIENT).await
-            }
+            Selection::Where(text) => self.ready_for(text, PATIENT).await?,
             _ => self,
         };
         let selection = selection.clone();
@@ -148,7 +199,7 @@ impl View {
                 Selection::Ids(ids) => view.with_ids(&ids),
                 Selection::Where(text) => {
                     unreadable = view.unreadable(&text);
-                    (view.search(&text)?, Vec::new())
+                    (view.search(&text)?.rows, Vec::new())
                 }
             };
             if view.cleared.queue.is_fifo() {

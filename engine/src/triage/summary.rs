@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use itertools::Itertools;
-use model::{Cause, Evidence, Listing, words};
+use model::{Cause, Doubt, Evidence, Listing, words};
 
 use crate::Engine;
 
@@ -74,11 +74,16 @@ impl Engine {
                 words::plural(listing.causes.len() - MOST_CAUSES, "cause")
             );
         }
+        // The first line says how much was read, and when.
+        let doubts = listing
+            .doubts
+            .iter()
+            .filter(|doubt| !matches!(doubt, Doubt::Partial(_) | Doubt::OldScan { .. }));
         let caveats = listing
             .gaps
             .iter()
             .cloned()
-            .chain(listing.unreadable.as_ref().map(ToString::to_string));
+            .chain(doubts.map(|doubt| doubt.explained().reason));
         text.extend(caveats.map(|caveat| format!("\n\n{caveat}")));
         text
     }

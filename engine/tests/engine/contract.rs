@@ -27,7 +27,7 @@ struct Pair {
 }
 
 impl Pair {
-    async fn make(sdk: &SdkConfig, suffix: &str) -> Self {
+    async fn make(sdk: &SdkConfig, suffix: &str, max_receives: u32) -> Self {
         let (sqs, name) = (
             Client::new(sdk),
             format!("nixie-contract-{}", uuid::Uuid::new_v4().simple()),
@@ -58,7 +58,8 @@ impl Pair {
             .attributes
             .unwrap()[&Setting::QueueArn];
         let policy =
-            serde_json::json!({"deadLetterTargetArn": arn, "maxReceiveCount": 1}).to_string();
+            serde_json::json!({"deadLetterTargetArn": arn, "maxReceiveCount": max_receives})
+                .to_string();
         let source = create(name)
             .attributes(Setting::RedrivePolicy, policy)
             .send()
@@ -304,15 +305,14 @@ async fn sqs_behaves_as_nixie_expects() {
     ];
     let skipped = std::env::var("NIXIE_CONTRACT_SKIP").unwrap_or_default();
     let check = async |behaviour: &'static str| {
-        let pair = Pair::make(
-            &sdk,
-            if behaviour.starts_with("fifo") {
-                ".fifo"
-            } else {
-                ""
-            },
-        )
-        .await;
+        let suffix = if behaviour.starts_with("fifo") {
+            ".fifo"
+        } else {
+            ""
+        };
+        // Some checks have Nixie read the source, which it does only with receives to spare.
+        let reads_source = behaviour.contains("redrive") || behaviour.starts_with("trace");
+        let pair = Pair::make(&sdk, suffix, if reads_source { 5 } else { 1 }).await;
         let holds = std::panic::AssertUnwindSafe(pair.holds(behaviour).boxed_local())
             .catch_unwind()
             .await;

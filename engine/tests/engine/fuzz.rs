@@ -75,7 +75,7 @@ const LINES: [&str; 8] = [
 ];
 const QUERIES: [&str; 4] = [
     "$.a.b[*].c=\"x\" -attr.k~v",
-    "age>2h sent<2027-01-02T03:00+01:00 receives>=3",
+    "age>2h sent<2027-01-02T03:00+01:00 receives>=3 $.a>2027-01-02 3:00 +01",
     "$[\"a\"]>1e5 group:g is:back",
     "“é x” 'y' cause:1",
 ];
@@ -135,7 +135,14 @@ fn mangled_input_is_read_or_refused_and_never_panics() {
                     }
                 }
                 rig.scan("orders-dlq").await;
-                for line in rig.list("orders-dlq", Place::Queue, "").await.lines {
+                let listing = rig.list("orders-dlq", Place::Queue, "").await;
+                // The logs are joined in a task of its own, whose panic leaves them unread.
+                assert!(
+                    !listing.explaining && listing.causes.iter().all(|cause| cause.logs_read),
+                    "{:?}",
+                    listing.gaps
+                );
+                for line in listing.lines {
                     payload::tree(
                         &rig.engine
                             .message(&actor, dlq, Place::Queue, &line.id, PATIENT)

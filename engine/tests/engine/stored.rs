@@ -234,6 +234,9 @@ fn a_store_of_the_second_format_opens_whole() {
         assert_eq!(archive.unwrap().len(), 5);
         let trail = engine.audit_trail(&operator(), "", 0, 99).await.unwrap();
         assert_eq!(trail.last().unwrap().action, "scan");
-        assert_eq!(engine.tokens().await.unwrap()[0].name, "deploy");
+        assert_eq!(
+            engine.list_tokens(&operator()).await.unwrap()[0].name,
+            "deploy"
+        );
     });
 }

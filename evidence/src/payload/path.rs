@@ -99,6 +99,11 @@ impl Path {
         }
     }
 
+    /// Whether it has a step of any depth.
+    pub fn goes_anywhere(&self) -> bool {
+        self.0.iter().any(|step| matches!(step, Step::Anywhere(_)))
+    }
+
     /// Every value at this path, as slices of `payload` in the order written.
     pub fn find<'a>(&self, payload: &'a str) -> Vec<&'a str> {
         find(&self.0, payload)

@@ -6,7 +6,7 @@ use model::{Layer, Message};
 use regex::Regex;
 
 use super::Field;
-use crate::payload::{Decoded, MASK, decode, json};
+use crate::payload::{Decoded, MASK, Path, decode, json};
 
 pub struct Content<'a> {
     body: &'a str,
@@ -110,6 +110,21 @@ impl<'a> Content<'a> {
         decoded.is_unreadable()
             || decoded.layers.contains(&Layer::S3Pointer)
             || decoded.payload == MASK
+    }
+
+    /// Whether masks hide some of it.
+    pub(super) fn is_masked(&self) -> bool {
+        self.message.is_some_and(|message| message.masked)
+            || self.stored.is_some_and(|stored| stored.contains(MASK))
+    }
+
+    /// Whether a path that leads nowhere may lead into something that is masked.
+    pub(super) fn may_hide(&self, path: &Path) -> bool {
+        let is_hidden = |length: usize| {
+            let parent = Field::Path(Path(path.0[..length].to_vec()));
+            self.values(&parent).iter().any(|value| value == MASK)
+        };
+        self.is_masked() && (path.goes_anywhere() || (1..path.0.len()).any(is_hidden))
     }
 
     fn attribute(&self, name: &str) -> Option<Cow<'_, str>> {

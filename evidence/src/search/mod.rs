@@ -2,12 +2,15 @@
 
 mod compare;
 mod content;
+mod masked;
+mod moment;
 mod parse;
 
 use compare::{Comparison, Operator};
 pub use content::Content;
 use model::{Evidence, Message};
-pub use parse::{narrowed, quoted};
+use moment::Moment;
+pub use parse::{in_zone, narrowed, quoted};
 use regex::Regex;
 
 use crate::{causes::CauseId, payload::Path};
@@ -52,9 +55,16 @@ pub enum Field {
     Path(Path),
 }
 
+/// Text to look for, in any case.
+#[derive(Clone)]
+struct Needle {
+    typed: String,
+    regex: Regex,
+}
+
 #[derive(Clone)]
 enum Test {
-    Text(Regex),
+    Text(Needle),
     /// With no comparison, the field need only exist.
     Field(Field, Option<Comparison>),
     Id(String),
@@ -65,10 +75,9 @@ enum Test {
     /// None for an id that no cause could have.
     Cause(Option<CauseId>),
     Evidence(Evidence),
-    Error(Regex),
+    Error(Needle),
     Job(i64),
-    /// Against a span of milliseconds: `sent=2027-01-02` is that whole day.
-    Sent(Operator, std::ops::Range<i64>),
+    Sent(Operator, Moment),
     Receives(Operator, u32),
     Is(Flag),
 }
@@ -87,13 +96,24 @@ pub struct Query(Vec<Node>);
 
 /// A message matches only what is known to be true of it, so negating what is unknown selects nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Truth {
+pub enum Truth {
     No,
     Unknown,
     Yes,
 }
 
 impl Truth {
+    fn of_all(parts: impl Iterator<Item = Self>) -> Self {
+        let mut weakest = Self::Yes;
+        for part in parts {
+            weakest = weakest.min(part);
+            if weakest == Self::No {
+                break;
+            }
+        }
+        weakest
+    }
+
     /// For a search of something that may have been out of reach.
     fn of_search(is_found: bool, was_out_of_reach: impl FnOnce() -> bool) -> Self {
         if is_found {
@@ -133,9 +153,9 @@ impl Test {
                 facts.cause_ids.contains(&id) || facts.earlier_cause_ids.contains(&id)
             }),
             Self::Evidence(evidence) => facts.evidence == *evidence,
-            Self::Error(text) => facts.errors.iter().any(|error| text.is_match(error)),
+            Self::Error(text) => facts.errors.iter().any(|error| text.regex.is_match(error)),
             Self::Job(job) => facts.job == Some(*job),
-            Self::Sent(operator, span) => operator.accepts(compare::within(facts.sent_at, span)),
+            Self::Sent(operator, moment) => moment.accepts(*operator, facts.sent_at),
             Self::Receives(operator, count) => operator.accepts(facts.receives.cmp(count)),
             Self::Is(Flag::Duplicate) => facts.duplicate,
             Self::Is(Flag::Bystander) => facts.bystander,
@@ -146,19 +166,27 @@ impl Test {
 
     fn truth(&self, facts: &Facts, content: Option<&Content>) -> Truth {
         match (self, content) {
-            (Self::Text(text), Some(content)) => {
-                let is_id = text.as_str().len() >= 8 && text.is_match(facts.id);
-                Truth::of_search(is_id || content.contains(text), || content.is_unreadable())
-            }
-            (Self::Field(field, comparison), Some(content)) => {
-                let values = content.values(field);
-                let is_found = values
-                    .iter()
-                    .any(|value| comparison.as_ref().is_none_or(|it| it.accepts(value)));
-                Truth::of_search(is_found, || {
-                    values.is_empty() && matches!(field, Field::Path(_)) && content.is_unreadable()
+            (Self::Text(Needle { regex, .. }), Some(content)) => {
+                let is_id = regex.as_str().len() >= 8 && regex.is_match(facts.id);
+                Truth::of_search(is_id || content.contains(regex), || {
+                    content.is_masked() || content.is_unreadable()
                 })
             }
+            (Self::Field(field, comparison), Some(content)) => {
+                let of_value = |value: &str| match comparison {
+                    Some(comparison) => comparison.truth(value, content.is_masked()),
+                    None => Truth::Yes,
+                };
+                let is_out_of_reach = || match field {
+                    Field::Path(path) => content.is_unreadable() || content.may_hide(path),
+                    Field::Attribute(_) => false,
+                };
+                let best = content.values(field).iter().map(|it| of_value(it)).max();
+                best.unwrap_or_else(|| Truth::of_search(false, is_out_of_reach))
+            }
+            (Self::Group(wanted), _) => Truth::of_search(self.on_facts(facts), || {
+                masked::could_be(facts.group.unwrap_or_default(), wanted)
+            }),
             (Self::Error(_) | Self::Cause(_), _) => {
                 Truth::of_search(self.on_facts(facts), || facts.logs_unread)
             }
@@ -248,7 +276,7 @@ impl Query {
         self.0.iter().any(Node::reads_content)
     }
 
-    /// Whether [`Self::accepts_content`] gives the same answer for as long as the message exists.
+    /// Whether [`Self::on_content`] gives the same answer for as long as the message exists.
     pub fn content_alone_decides(&self) -> bool {
         !self
             .0
@@ -306,17 +334,15 @@ impl Query {
     }
 
     /// Judges the parts that need no content.
-    pub fn accepts_facts(&self, facts: &Facts) -> bool {
-        self.0
-            .iter()
-            .all(|node| node.reads_content() || node.truth(facts, None) == Truth::Yes)
+    pub fn on_facts(&self, facts: &Facts) -> Truth {
+        let parts = self.0.iter().filter(|node| !node.reads_content());
+        Truth::of_all(parts.map(|node| node.truth(facts, None)))
     }
 
     /// Judges the other parts.
-    pub fn accepts_content(&self, facts: &Facts, content: &Content) -> bool {
-        self.0
-            .iter()
-            .all(|node| !node.reads_content() || node.truth(facts, Some(content)) == Truth::Yes)
+    pub fn on_content(&self, facts: &Facts, content: &Content) -> Truth {
+        let parts = self.0.iter().filter(|node| node.reads_content());
+        Truth::of_all(parts.map(|node| node.truth(facts, Some(content))))
     }
 
     /// For a query that [`Self::stands_alone`].
@@ -329,7 +355,7 @@ impl Query {
             source: message.source.as_deref(),
             ..Facts::default()
         };
-        self.accepts_facts(&facts) && self.accepts_content(&facts, content)
+        self.on_facts(&facts) == Truth::Yes && self.on_content(&facts, content) == Truth::Yes
     }
 }
 
@@ -340,13 +366,13 @@ mod tests {
     use super::*;
 
     fn finds(query: &str) -> bool {
-        let payload = r#"{"id":9007199254740993,"amount":10.10,"who":"Zo\u00eb \u6771\u4eac","l":[{"s":"A"},{"s":"b c"}],"a key":null}"#;
+        let payload = r#"{"id":9007199254740993,"amount":10.10,"who":"Zo\u00eb \u6771\u4eac","l":[{"s":"A"},{"s":"b c"}],"a key":null,"due":"2027-01-02T23:30:00-05:00","epoch":1798857000}"#;
         let body = serde_json::json!({"Type": "Notification", "TopicArn": "t", "Message": payload, "MessageAttributes": {"tier": {"Value": "gold"}}});
         let message = Message {
             body: body.to_string(),
             attributes: [("tenant".into(), Attribute::new("String", "Acme"))].into(),
             group: Some("eu".into()),
-            sent_at: "2027-01-02T02:30:00Z".parse().unwrap(),
+            sent_at: "2027-01-02T02:30:20.5Z".parse().unwrap(),
             receives: 4,
             ..Message::default()
         };
@@ -410,6 +436,47 @@ mod tests {
     }
 
     #[test]
+    fn times_compare_as_times_however_they_are_written() {
+        let cases = [
+            ("sent>2027-01-02 02:00", true),
+            ("sent>2027-01-02 2:31", false),
+            (
+                "(sent>2027-01-02 02:00 OR zeta) (sent<2027-01-02 03:00)",
+                true,
+            ),
+            ("sent>2027-01-02 03:00 +01:00 acme", true),
+            ("sent<2027-01-01 22:00 -05:00", true),
+            ("sent=2027-01-02 02:30 UTC", true),
+            ("sent=2027-01-02T02:30", true),
+            ("sent=2027-01-02T02:30:20", true),
+            ("sent=2027-01-02T02:30:21", false),
+            ("sent>2027-01-02T02:30", true),
+            ("sent=2027-01-01-05:00", true),
+            ("$.due>2027-01-03T04:00Z", true),
+            ("$.due<2027-01-03 04:00", false),
+            ("$.due=2027-01-03T05:30+01:00", true),
+            ("$.due=\"2027-01-03\"", false),
+            ("$.epoch=2027-01-02", true),
+            ("$.who>2027-01-02", false),
+        ];
+        for (query, expected) in cases {
+            assert_eq!(finds(query), expected, "{query}");
+        }
+    }
+
+    #[test]
+    fn only_times_sent_that_name_no_zone_take_the_readers() {
+        let zone = chrono::FixedOffset::west_opt(5 * 3600).unwrap();
+        assert_eq!(
+            in_zone(
+                r#"(sent>2027-01-02 10:00) sent="2027-01-02" sent<2027-01-03T01:00Z "sent=2027-01-02" age<2h"#,
+                zone
+            ),
+            r#"(sent>2027-01-02 10:00-05:00) sent="2027-01-02-05:00" sent<2027-01-03T01:00Z "sent=2027-01-02" age<2h"#
+        );
+    }
+
+    #[test]
     fn a_mistake_is_pointed_at_and_never_runs() {
         let mistakes = [
             "\"open",
@@ -424,6 +491,11 @@ mod tests {
             "age>2",
             "age=2h",
             "sent<03/04/2027",
+            "sent>2027-01-02 10:00 pm",
+            "sent>2027-01-02 10am",
+            "sent>2027-01-02 10:00 CET",
+            "sent>2027-01-02 25:00",
+            "sent~2027-01-02",
             "$.a=",
             "$.a>",
             "$...a",

@@ -1,20 +1,20 @@
 //! Reads a query. Whatever is unclear is an error, because a selection may follow.
 
-use std::ops::Range;
-
-use chrono::{DateTime, NaiveDate};
+use chrono::FixedOffset;
 use model::{ErrorKind, Evidence, Result, Time, words::clip};
-use regex::{Regex, RegexBuilder};
+use regex::RegexBuilder;
 
 use super::{
-    Field, Flag, Node, Query, Test,
+    Field, Flag, Needle, Node, Query, Test,
     compare::{Comparison, Operator, number},
+    moment::Moment,
 };
 use crate::payload::{Path, json};
 
 const MOST_BYTES: usize = 4000;
 const MOST_DEPTH: usize = 8;
 const FIELDS: &str = "use $.path, attr.NAME, group, cause, error, evidence, source, shape, task, id, job, is, age, sent or receives, or put the text in double quotes";
+const TIMES: &str = "write a time like 2027-01-02, 2027-01-02 15:00 or 2027-01-02T15:00+01:00";
 
 type Read<'a, T> = Result<(T, &'a str), String>;
 
@@ -66,12 +66,19 @@ fn value(text: &str) -> Read<'_, (String, bool)> {
 
 /// What follows an operator. A bare one with an operator in it is a doubled sign, or the next term.
 fn operand(text: &str) -> Read<'_, (String, bool)> {
-    let read = value(text)?;
-    if !read.0.1 && read.0.0.contains(['=', '<', '>']) {
-        Err("a value with =, < or > in it needs double quotes".into())
-    } else {
-        Ok(read)
+    let ((value, is_quoted), rest) = match Moment::split_spaced(text) {
+        Some((moment, rest)) => ((moment.to_owned(), false), rest),
+        None => value(text)?,
+    };
+    if !is_quoted && value.contains(['=', '<', '>']) {
+        return Err("a value with =, < or > in it needs double quotes".into());
     }
+    let is_moment = Moment::parse(&value).is_some();
+    let is_spaced = !is_quoted && value.contains(char::is_whitespace);
+    if (is_moment && Moment::goes_on_in(rest)) || (is_spaced && !is_moment) {
+        return Err(TIMES.into());
+    }
+    Ok(((value, is_quoted), rest))
 }
 
 fn operator(text: &str) -> Option<(Operator, &str)> {
@@ -81,32 +88,18 @@ fn operator(text: &str) -> Option<(Operator, &str)> {
     })
 }
 
-/// The span that a date or time names. Without a zone it is UTC.
-fn instant(text: &str) -> Option<Range<i64>> {
-    if let Ok(day) = text.parse::<NaiveDate>() {
-        let start = day.and_hms_opt(0, 0, 0)?.and_utc().timestamp_millis();
-        return Some(start..start + 86_400_000);
-    }
-    let text = text.to_uppercase().replace(' ', "T");
-    let zoned = if text.get(11..)?.contains(['Z', '+', '-']) {
-        text
-    } else {
-        text + "Z"
-    };
-    let at = ["%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z"]
-        .iter()
-        .find_map(|format| DateTime::parse_from_str(&zoned, format).ok())?;
-    Some(at.timestamp_millis()..at.timestamp_millis() + 1)
-}
-
-fn any_case(text: &str) -> Result<Regex, String> {
+fn any_case(text: &str) -> Result<Needle, String> {
     if text.is_empty() {
         return Err("the quotes are empty".into());
     }
-    RegexBuilder::new(&regex::escape(text))
+    let regex = RegexBuilder::new(&regex::escape(text))
         .case_insensitive(true)
         .build()
-        .map_err(|error| error.to_string())
+        .map_err(|error| error.to_string())?;
+    Ok(Needle {
+        typed: text.into(),
+        regex,
+    })
 }
 
 fn field_test(field: Field, rest: &str) -> Read<'_, Test> {
@@ -114,7 +107,7 @@ fn field_test(field: Field, rest: &str) -> Read<'_, Test> {
         return Ok((Test::Field(field, None), rest));
     };
     let ((value, quoted), rest) = operand(rest)?;
-    if operator.orders() && !quoted && number(&value).is_none() && instant(&value).is_none() {
+    if operator.orders() && !quoted && number(&value).is_none() && Moment::parse(&value).is_none() {
         return Err("< and > take a number, a date, or text in double quotes".into());
     }
     Ok((
@@ -138,14 +131,12 @@ fn named_test(name: &str, operator: Operator, value: String, now: Time) -> Resul
                 } else {
                     Less
                 },
-                at..at + 1,
+                Moment::at(at),
             )
         }
         ("age", _) => return Err("age takes < or >".into()),
-        ("sent", _) => Test::Sent(
-            operator,
-            instant(&value).ok_or("write a time like 2027-01-02 or 2027-01-02T03:00Z")?,
-        ),
+        ("sent", Contains) => return Err("sent takes =, < or >".into()),
+        ("sent", _) => Test::Sent(operator, Moment::parse(&value).ok_or(TIMES)?),
         ("receives", _) => Test::Receives(
             operator,
             value.parse().map_err(|_| "receives takes a whole number")?,
@@ -250,9 +241,21 @@ struct Parser<'a> {
     depth: usize,
     /// Inside a negated group, a mistyped field is as dangerous as in a negated term.
     negations: usize,
+    /// For each time sent that names no zone, how much of the query comes after its term.
+    zoneless: Vec<usize>,
 }
 
 impl<'a> Parser<'a> {
+    fn new(query: &'a str, now: Time) -> Self {
+        Self {
+            rest: query,
+            now,
+            depth: 0,
+            negations: 0,
+            zoneless: Vec::new(),
+        }
+    }
+
     fn mistake(&self, why: &str) -> Mistake<'a> {
         Mistake {
             at: self.rest,
@@ -308,6 +311,9 @@ impl<'a> Parser<'a> {
         }
         let (test, after) = read(text)?;
         self.rest = &self.rest[text.len() - after.len()..];
+        if matches!(test, Test::Sent(_, moment) if !moment.has_zone) {
+            self.zoneless.push(self.rest.len());
+        }
         Ok(Node::Test {
             test,
             written: start[..start.len() - self.rest.len()].into(),
@@ -376,6 +382,19 @@ pub fn narrowed(query: &str, term: &str) -> String {
     }
 }
 
+/// The query with this zone written after each time sent that has none, so that it means the same wherever it goes.
+pub fn in_zone(query: &str, zone: FixedOffset) -> String {
+    let mut parser = Parser::new(query, Time::default());
+    let mut zoned = query.to_owned();
+    if query.len() <= MOST_BYTES && parser.nodes().is_ok() {
+        for after in parser.zoneless.into_iter().rev() {
+            let term = query[..query.len() - after].trim_end_matches(['"', '\'', '”']);
+            zoned.insert_str(term.len(), &zone.to_string());
+        }
+    }
+    zoned
+}
+
 impl Query {
     /// Ages count back from `now`.
     pub fn parse(query: &str, now: Time) -> Result<Self> {
@@ -385,12 +404,7 @@ impl Query {
                 "Search for a shorter part of the text.",
             ));
         }
-        let mut parser = Parser {
-            rest: query,
-            now,
-            depth: 0,
-            negations: 0,
-        };
+        let mut parser = Parser::new(query, now);
         parser.nodes().map(Self).map_err(|Mistake { at, why }| {
             let column = query[..query.len() - at.len()].chars().count() + 1;
             let word = clip(at.split_whitespace().next().unwrap_or_default(), 60);

@@ -4,8 +4,8 @@ use std::{fmt::Write, io::IsTerminal, time::Duration};
 
 use engine::{Engine, Format, Freshness, Matches, PATIENT, ScanOptions, payload};
 use model::{
-    Address, Coverage, ErrorKind, Evidence, Explained, Found, ListQuery, Message, Place, Result,
-    ScanProgress, Selection, words,
+    Actor, Address, Answer, Coverage, ErrorKind, Evidence, Explained, Found, HitsWanted, ListQuery,
+    Message, Place, Result, ScanProgress, Selection, words,
 };
 use tokio::sync::watch;
 
@@ -14,6 +14,13 @@ use super::{
     args::Read,
     output::{agrees, inert, or_dash, progress_bar, say, time},
 };
+
+/// The messages that a command is to read.
+struct Target {
+    queue: Address,
+    place: Place,
+    selection: Selection,
+}
 
 async fn watch_scan(progress: watch::Receiver<ScanProgress>) -> Result<Coverage> {
     let (bar, latest) = (progress_bar("Scanning"), progress.clone());
@@ -43,19 +50,6 @@ fn conclude(coverage: Option<&Coverage>) -> Exit {
     Exit::unless_partial(partial.is_some())
 }
 
-/// With nothing found, a payload that could not be read leaves the answer open.
-fn conclude_search(matches: &Matches, found: usize) -> Exit {
-    let exit = conclude(matches.coverage.as_ref());
-    match matches
-        .unreadable
-        .as_ref()
-        .inspect(|unreadable| say(unreadable.to_string()))
-    {
-        Some(_) if found == 0 => Exit::unless_partial(true),
-        _ => exit,
-    }
-}
-
 fn message_cells(message: &Message) -> Vec<String> {
     let payload = payload::decode(&message.body).payload;
     vec![
@@ -73,7 +67,37 @@ fn message_cells(message: &Message) -> Vec<String> {
 }
 
 impl Cli {
-    /// Asks before receiving from a queue that has a consumer.
+    /// With nothing found, any doubt leaves the answer open.
+    async fn conclude_search(
+        &self,
+        target: &Target,
+        matches: &Matches,
+        found: usize,
+    ) -> Result<Exit> {
+        if found > 0 {
+            matches
+                .unreadable
+                .iter()
+                .map(ToString::to_string)
+                .for_each(say);
+            return Ok(conclude(matches.coverage.as_ref()));
+        }
+        let doubts = self
+            .engine
+            .doubts(&self.actor, &target.queue, target.place, &target.selection)
+            .await?;
+        say(if doubts.is_empty() {
+            "No message matches."
+        } else {
+            "No message that was read matches."
+        });
+        for doubt in &doubts {
+            say(format!("This is not final. {doubt}"));
+        }
+        Ok(Exit::unless_partial(!doubts.is_empty()))
+    }
+
+    /// Asks before receiving from a queue that may have a consumer.
     pub(super) async fn may_read(&self, queue: &Address, yes: bool) -> Result<bool> {
         let Some(hazard) = (if yes {
             None
@@ -118,12 +142,15 @@ impl Cli {
         }
     }
 
-    async fn prepare(&self, read: Read) -> Result<(Address, Place, Selection)> {
+    async fn prepare(&self, read: Read) -> Result<Target> {
         let (queue, selection) = (
             self.address(&read.queue),
             read.select.selection().unwrap_or(Selection::All),
         );
         Engine::check_selection(&selection)?;
+        if let Selection::Where(query) = &selection {
+            self.engine.query(query)?;
+        }
         match read.from {
             Place::Queue => {
                 self.ensure_scanned(&queue, Freshness::Current, read.yes)
@@ -131,7 +158,11 @@ impl Cli {
             }
             _ => self.engine.tidy_if_due().await?,
         }
-        Ok((queue, read.from, selection))
+        Ok(Target {
+            queue,
+            place: read.from,
+            selection,
+        })
     }
 
     pub(super) async fn scan(&self, queue: &str, sample: Option<u64>, yes: bool) -> Result<Exit> {
@@ -161,10 +192,16 @@ impl Cli {
     }
 
     pub(super) async fn messages(&self, read: Read) -> Result<Exit> {
-        let (queue, place, selection) = self.prepare(read).await?;
+        let target = self.prepare(read).await?;
         let mut matches = self
             .engine
-            .messages(&self.actor, &queue, place, &selection, 0..usize::MAX)
+            .messages(
+                &self.actor,
+                &target.queue,
+                target.place,
+                &target.selection,
+                0..usize::MAX,
+            )
             .await?;
         let mut found = 0;
         let mut headings = &["ID", "SENT", "GROUP", "PAYLOAD"][..];
@@ -173,67 +210,46 @@ impl Cli {
             self.out
                 .table(std::mem::take(&mut headings), batch, message_cells);
         }
-        if found == 0 {
-            say(if matches.is_complete() {
-                "No message matches."
-            } else {
-                "No message that was read matches."
-            });
+        self.conclude_search(&target, &matches, found).await
+    }
+
+    /// Says why a DLQ could not be scanned, unless a search will.
+    async fn scan_every_dlq(&self, actor: &Actor) -> Result<()> {
+        let overview = self.engine.overview(actor).await?;
+        for spot in self.engine.places_to_search(actor, &overview).await? {
+            if spot.place == Place::Queue
+                && let Err(error) = self
+                    .ensure_scanned(&spot.at, Freshness::Current, false)
+                    .await
+                && error.kind != ErrorKind::Forbidden
+            {
+                say(format!("{} was not scanned. {error}", spot.at.name));
+            }
         }
-        Ok(conclude_search(&matches, found))
+        Ok(())
     }
 
     pub(super) async fn find(&self, query: String) -> Result<Exit> {
-        let selection = Selection::Where(query);
-        Engine::check_selection(&selection)?;
-        let (mut partial, mut found) = (self.read_accounts(true).await?, Vec::new());
-        let overview = self.engine.overview(&self.onlooker()).await?;
-        for engine::Spot {
-            at: queue, place, ..
-        } in self
+        Engine::check_selection(&Selection::Where(query.clone()))?;
+        self.engine.query(&query)?;
+        let actor = self.onlooker();
+        self.read_accounts(true).await?;
+        self.scan_every_dlq(&actor).await?;
+        let search = self
             .engine
-            .places_to_search(&self.onlooker(), &overview)
-            .await?
-        {
-            let search = async {
-                if place == Place::Queue {
-                    self.ensure_scanned(&queue, Freshness::Current, false)
-                        .await?;
-                }
-                let Matches {
-                    coverage,
-                    unreadable,
-                    mut batches,
-                } = self
-                    .engine
-                    .messages(&self.actor, &queue, place, &selection, 0..usize::MAX)
-                    .await?;
-                while let Some(batch) = batches.recv().await {
-                    found.extend(
-                        batch?
-                            .into_iter()
-                            .map(|message| Found::new(&queue, place, message)),
-                    );
-                }
-                let partial = coverage
-                    .filter(|coverage| !coverage.complete)
-                    .map(|coverage| format!("The scan saw {coverage}."));
-                Result::<_>::Ok(partial.or(unreadable.map(|unreadable| unreadable.to_string())))
-            };
-            if let Some(gap) = search.await.unwrap_or_else(|error| {
-                // A queue that may not be read is reported once, and only if it has messages.
-                (place == Place::Queue || error.kind != ErrorKind::Forbidden)
-                    .then(|| error.to_string())
-            }) {
-                say(format!("{} was not searched in full. {gap}", queue.name));
-                partial = true;
-            }
+            .search_everywhere(&actor, &query, HitsWanted::Rows(0..usize::MAX), PATIENT)
+            .await?;
+        for unsearched in &search.unsearched {
+            say(unsearched.explained().to_string());
         }
-        if found.is_empty() {
-            say(
+        match search.answer() {
+            Answer::Yes(_) => {}
+            Answer::No => say(
                 "No DLQ, custody or archive has a match. To look in a consumer's logs: nixie invocations FUNCTION --grep TEXT",
-            );
+            ),
+            Answer::Unknown(unknown) => say(unknown.to_string()),
         }
+        let found: Vec<Found> = search.found().collect();
         self.out.table(
             &["QUEUE", "IN", "ID", "SENT", "GROUP", "PAYLOAD"],
             found,
@@ -248,7 +264,7 @@ impl Cli {
                 .concat()
             },
         );
-        Ok(Exit::unless_partial(partial))
+        Ok(Exit::unless_partial(!search.is_complete()))
     }
 
     pub(super) async fn show(&self, queue: &str, id: &str, place: Place) -> Result<Exit> {
@@ -333,7 +349,11 @@ impl Cli {
         markdown: bool,
         by: Option<String>,
     ) -> Result<Exit> {
-        let (queue, place, selection) = self.prepare(read).await?;
+        let Target {
+            queue,
+            place,
+            selection,
+        } = self.prepare(read).await?;
         let search = match selection {
             Selection::All => String::new(),
             Selection::Where(query) => query,
@@ -409,6 +429,10 @@ impl Cli {
                 ));
             }
         }
+        if let Answer::Unknown(unknown) = listing.answer() {
+            say(format!("This is not final. {unknown}"));
+            return Ok(Exit::InPart);
+        }
         Ok(conclude(listing.coverage.as_ref()))
     }
 
@@ -419,11 +443,11 @@ impl Cli {
                 "Use one or the other.",
             ));
         }
-        let (queue, place, selection) = self.prepare(read).await?;
+        let target = self.prepare(read).await?;
         let mut found = 0;
         let mut matches = self
             .engine
-            .export(&self.actor, &queue, place, &selection)
+            .export(&self.actor, &target.queue, target.place, &target.selection)
             .await?;
         let on_screen = std::io::stdout().is_terminal();
         self.out.bytes(&format.header());
@@ -442,6 +466,6 @@ impl Cli {
                 self.out.bytes(&bytes)
             }
         }
-        Ok(conclude_search(&matches, found))
+        self.conclude_search(&target, &matches, found).await
     }
 }

@@ -246,3 +246,47 @@ fn each_body_is_in_the_openapi_document_and_a_missing_or_misspelt_field_is_refus
         "7"
     );
 }
+
+#[test]
+fn pages_tell_no_match_from_not_knowing() {
+    let rig = Rig::new(5);
+    let server = rig.serve();
+    let says = |path: &str, words: &str| server.get(path).body.contains(words);
+    let processed = "It may have been processed";
+    until(|| says("/search?q=nobody", "It has not been scanned"));
+    assert!(!says("/search?q=nobody", processed));
+
+    server.call("POST /actions/scan_all", &[], "back=/");
+    until(|| says("/search?q=nobody", processed));
+    assert!(!says("/search?q=gruop:eu", processed));
+    let list = "/queues/orders-dlq";
+    assert!(says(&format!("{list}?q=nobody"), "None of the 5 messages"));
+    assert!(says(&format!("{list}?page=9"), "past the end"));
+    until(|| {
+        says(
+            &format!("{list}?q=n&cause=deadbeef"),
+            "5 messages under other causes",
+        )
+    });
+    assert!(says(
+        &format!("{list}?q=sent%3E2020-01-02+10:00&zone=60"),
+        "sent&gt;2020-01-02 10:00+01:00"
+    ));
+
+    rig.sandbox.world().queues.remove("orders-dlq");
+    rig.sandbox.world().create_pair("orders", "orders-dlq", 5);
+    rig.sandbox
+        .world()
+        .dead_letter("orders", sandbox::Content::new("nobody"));
+    until(|| says(list, "some of those may be gone"));
+    assert!(!says("/search?q=nobody", processed));
+    for path in [
+        "matches",
+        "queues/orders-dlq/messages",
+        "queues/orders-dlq/causes",
+    ] {
+        let answer = server.get(&format!("/api/v1/{path}?where=nobody")).json();
+        assert_eq!(answer["complete"], false, "{path}");
+        assert!(answer["unknown"][0]["remedy"].is_string(), "{path}");
+    }
+}

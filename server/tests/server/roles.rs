@@ -48,6 +48,7 @@ const RULES: &[(&str, &str, Role)] = &[
     ("POST /actions/resume", "job=1", Operator),
     ("POST /actions/cancel", "job=1", Operator),
     ("POST /actions/rate", "job=1&rate=5", Operator),
+    ("POST /actions/backlog", "job=1&limit=5", Operator),
     (
         "POST /actions/note",
         "ON&cause={cause}&text=x&owner=y",
@@ -102,7 +103,20 @@ const RULES: &[(&str, &str, Role)] = &[
     ("POST /api/v1/jobs/{job}/resume", "", Operator),
     ("POST /api/v1/jobs/{job}/cancel", "", Operator),
     ("PUT /api/v1/jobs/{job}/rate", r#"{"rate":"5"}"#, Operator),
+    (
+        "PUT /api/v1/jobs/{job}/backlog",
+        r#"{"max_backlog":5}"#,
+        Operator,
+    ),
 ];
+
+/// There is no webhook to test, and the job has ended.
+fn when_allowed(request: &str) -> &'static [u16] {
+    let is_conflict = ["test_alert", "rate", "backlog"]
+        .iter()
+        .any(|end| request.ends_with(end));
+    if is_conflict { &[409] } else { &[200, 303] }
+}
 
 struct Team {
     rig: Rig,
@@ -246,12 +260,10 @@ fn every_route_has_a_rule_and_every_role_gets_just_that() {
         for (request, least, answer) in
             team.walk(&role.map_or("nobody".into(), |role| format!("{role} --role {role}")))
         {
-            let expected: &[u16] = if role < Some(least) {
+            let expected = if role < Some(least) {
                 &[403]
-            } else if request.ends_with("test_alert") {
-                &[409]
             } else {
-                &[200, 303]
+                when_allowed(request)
             };
             assert!(
                 expected.contains(&answer.status),
@@ -274,19 +286,35 @@ fn a_grant_on_other_queues_and_a_counts_only_rule_show_no_payload_and_read_only_
     let counts_only =
         Team::new("[[queue]]\nname = 'orders*'\ncounts_only = true").walk("t --role operator");
     for (request, least, answer) in elsewhere.iter().chain(&counts_only) {
+        let expected: &[u16] = match least {
+            Viewer => &[200, 303, 403],
+            // It is about no queue, so a counts-only rule does not forbid it.
+            Operator if request.ends_with("test_alert") => &[403, 409],
+            Reader | Operator => &[403],
+        };
         assert!(
-            !answer.body.contains("SECRET") && (*least == Viewer || answer.status >= 403),
+            expected.contains(&answer.status),
             "{request}: {}",
             answer.status
         );
+        assert!(!answer.body.contains("SECRET"), "{request}");
     }
     assert!(
         elsewhere
             .iter()
-            .all(|(_, _, answer)| answer.status >= 400 || !answer.body.contains("orders-dlq"))
+            .all(|(_, _, answer)| answer.status == 403 || !answer.body.contains("orders-dlq"))
     );
     for (request, least, answer) in Team::new("read_only = true").walk("t --role operator") {
-        assert_eq!(answer.status == 403, least == Operator, "{request}");
+        let expected: &[u16] = if least == Operator {
+            &[403]
+        } else {
+            &[200, 303]
+        };
+        assert!(
+            expected.contains(&answer.status),
+            "{request}: {}",
+            answer.status
+        );
     }
 }
 

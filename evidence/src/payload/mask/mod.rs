@@ -3,6 +3,7 @@
 
 mod escapes;
 mod extent;
+mod reach;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -116,7 +117,7 @@ impl Masks {
         self.paths.is_empty() && self.attributes.is_empty() && self.patterns.is_empty()
     }
 
-    fn hides_attribute(&self, name: &str) -> bool {
+    pub(crate) fn hides_attribute(&self, name: &str) -> bool {
         self.attributes
             .iter()
             .any(|masked| masked.eq_ignore_ascii_case(name))

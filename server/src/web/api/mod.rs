@@ -14,7 +14,7 @@ use axum::{
     response::Response,
     routing::get,
 };
-use model::{Address, Error, ErrorKind, words};
+use model::{Address, Error, ErrorKind, Unknown, words};
 use object::Object;
 use serde::{Deserialize, Serialize};
 use utoipa::{
@@ -64,11 +64,14 @@ struct Paged<T> {
     items: Vec<T>,
     /// Null on the last page.
     next_offset: Option<usize>,
-    /// False when the list comes from a partial scan or a read that was cut short.
+    /// False when the list comes from a partial or outdated scan, or a read that was cut short.
     complete: bool,
     /// How many payloads a search could not look into, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     unreadable: Option<u64>,
+    /// Why a search is not complete.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unknown: Vec<Unknown>,
 }
 
 impl Paging {
@@ -98,6 +101,7 @@ impl Paging {
             next_offset,
             complete,
             unreadable: None,
+            unknown: Vec::new(),
         }))
     }
 
@@ -170,6 +174,7 @@ pub fn router(base: &str) -> Router {
         .routes(routes!(jobs::resume))
         .routes(routes!(jobs::cancel))
         .routes(routes!(jobs::rate))
+        .routes(routes!(jobs::backlog))
         .routes(routes!(jobs::move_tasks))
         .routes(routes!(jobs::cancel_move_task));
     let (router, mut document) = OpenApiRouter::with_openapi(Api::openapi())

@@ -8,8 +8,9 @@ use axum::{
 };
 use engine::{Engine, PATIENT, ScanOptions};
 use model::{
-    AuditEntry, Cause, Coverage, ErrorKind, Explained, Finding, Found, Invocation, ListQuery,
-    LogQuery, Message, Note, Panel, Place, QueueSummary, Selection,
+    AuditEntry, Cause, Coverage, Doubt, ErrorKind, Explained, Finding, Found, HitsWanted,
+    Invocation, ListQuery, LogQuery, Message, Note, Panel, Place, QueueSummary, Selection,
+    Unsearched,
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -28,7 +29,7 @@ pub struct Search {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Scan {
-    /// Confirms receiving from a queue that has a consumer or a redrive policy.
+    /// Confirms receiving from a queue that may have a consumer, which takes the operator role.
     live: Option<bool>,
     /// Stop after about this many.
     #[param(maximum = 1000000000)]
@@ -108,21 +109,21 @@ pub async fn messages(
     Query(paging): Query<Paging>,
 ) -> Answer<Paged<Message>> {
     let selection = search.query.map_or(Selection::All, Selection::Where);
-    let mut matches = page
-        .engine()
-        .messages(
-            &page.actor,
-            &account.address(queue),
-            search.from.unwrap_or_default(),
-            &selection,
-            paging.rows()?,
-        )
+    let engine = page.engine();
+    let queue = account.address(queue);
+    let place = search.from.unwrap_or_default();
+    let mut matches = engine
+        .messages(&page.actor, &queue, place, &selection, paging.rows()?)
         .await?;
     let mut items = Vec::new();
     while let Some(batch) = matches.batches.recv().await {
         items.extend(batch?);
     }
-    let mut answer = paging.page(items, matches.is_complete())?;
+    let doubts = engine
+        .doubts(&page.actor, &queue, place, &selection)
+        .await?;
+    let mut answer = paging.page(items, doubts.is_empty())?;
+    answer.unknown = doubts.iter().map(Doubt::explained).collect();
     answer.unreadable = matches.unreadable.map(|unreadable| unreadable.count);
     Ok(answer)
 }
@@ -165,51 +166,19 @@ pub async fn matches(
     Query(wanted): Query<Wanted>,
     Query(paging): Query<Paging>,
 ) -> Answer<Paged<Found>> {
-    let (engine, selection, rows) = (
-        page.engine(),
-        Selection::Where(wanted.query),
-        paging.rows()?,
-    );
-    Engine::check_selection(&selection)?;
-    let (mut items, mut passed, mut complete) = (Vec::new(), 0, has_every_queue(&page)?);
-    let overview = engine.overview(&page.actor).await?;
-    for engine::Spot {
-        at, place, depth, ..
-    } in engine.places_to_search(&page.actor, &overview).await?
-    {
-        match engine
-            .messages(&page.actor, &at, place, &selection, 0..rows.end - passed)
-            .await
-        {
-            Ok(engine::Matches {
-                coverage,
-                unreadable,
-                mut batches,
-            }) => {
-                complete &= unreadable.is_none();
-                complete &= coverage.is_none_or(|scan| scan.complete && scan.seen >= depth);
-                while let Some(batch) = batches.recv().await {
-                    for message in batch? {
-                        items.extend(
-                            (passed >= rows.start).then(|| Found::new(&at, place, message)),
-                        );
-                        passed += 1;
-                    }
-                }
-            }
-            // It has not been scanned, may not be read, or has none of what a negated term names.
-            Err(error)
-                if matches!(
-                    error.kind,
-                    ErrorKind::Conflict | ErrorKind::Forbidden | ErrorKind::Invalid
-                ) =>
-            {
-                complete = false
-            }
-            Err(error) => return Err(error.into()),
-        }
-    }
-    paging.page(items, complete)
+    has_every_queue(&page)?;
+    let excerpt = HitsWanted::Rows(paging.rows()?);
+    let search = page
+        .engine()
+        .search_everywhere(&page.actor, &wanted.query, excerpt, PATIENT)
+        .await?;
+    let mut answer = paging.page(search.found().collect(), search.is_complete())?;
+    answer.unknown = search
+        .unsearched
+        .iter()
+        .map(Unsearched::explained)
+        .collect();
+    Ok(answer)
 }
 
 #[derive(Deserialize, utoipa::ToSchema)]
@@ -265,10 +234,9 @@ pub async fn causes(
         )
         .await?
         .ok_or_else(|| Engine::unscanned(&queue.name))?;
-    paging.page_of(
-        listing.causes,
-        listing.coverage.is_none_or(|coverage| coverage.complete),
-    )
+    let mut answer = paging.page_of(listing.causes, listing.doubts.is_empty())?;
+    answer.unknown = listing.doubts.iter().map(Doubt::explained).collect();
+    Ok(answer)
 }
 
 /// Leave a note on a cause
@@ -279,13 +247,11 @@ pub async fn note(
     Query(account): Query<Account>,
     Json(Object(note)): Json<Object<Note>>,
 ) -> Answer<Note> {
-    page.engine()
-        .set_note(&page.actor, &account.address(queue), &cause, note.clone())
+    let saved = page
+        .engine()
+        .set_note(&page.actor, &account.address(queue), &cause, note)
         .await?;
-    Ok(Json(Note {
-        author: page.actor.name,
-        ..note
-    }))
+    Ok(Json(saved))
 }
 
 /// List a function's invocations, newest first
