@@ -88,7 +88,11 @@ pub async fn list_page(page: Page) -> Reply {
         }
         .into_any()
     };
-    Ok(page.render("Functions", Refresh::busy_if(reading), || {
+    let wired_at = snapshots
+        .iter()
+        .filter_map(|snapshot| snapshot.wired_at)
+        .min();
+    Ok(page.as_of(wired_at).render("Functions", Refresh::busy_if(reading), || {
         let problems: Vec<_> = snapshots.iter().filter_map(|snapshot| snapshot.problems.get(&Panel::Queues).or(snapshot.problems.get(&Panel::Triggers))).map(|error| ui::problem("Could not read the consumers.", error)).collect();
         let unmeasured = snapshots.iter().filter_map(|snapshot| snapshot.problems.get(&Panel::Metrics));
         let unmeasured = unmeasured.map(|error| ui::problem("Errors and throttles are missing or out of date.", error)).collect_view();

@@ -145,7 +145,22 @@ pub async fn page(page: Page) -> Reply {
         );
     }
     let snapshots = page.engine().snapshots(&page.actor);
-    Ok(page.render("Map", Refresh::Live, || {
+    let accounts = page.engine().overview(&page.actor).await?;
+    let reading = snapshots
+        .iter()
+        .any(|snapshot| !snapshot.is_surveyed() && snapshot.listing_problem().is_none());
+    let drawn = pipelines
+        .iter()
+        .take(shown)
+        .flat_map(|pipeline| &pipeline.nodes);
+    let oldest = drawn
+        .filter_map(|node| node.queue.as_ref()?.queue.read_at)
+        .min();
+    Ok(page.as_of(oldest).render("Map", Refresh::busy_if(reading), || {
+        let nothing = || match reading {
+            true => ui::loading("Asking AWS what is connected…"),
+            false => ui::empty("No pipeline to show", "A pipeline is a queue with a topic, a consumer or a DLQ attached."),
+        };
         let other = |pipeline: &Pipeline| {
             let name = pipeline.nodes[0].name.clone();
             view! { <li><a href=page.with(&[("focus", &name)])>{name.clone()}</a>{pipeline.nodes.iter().any(is_troubled).then(|| ui::tag("bad", "trouble"))}</li> }
@@ -153,9 +168,12 @@ pub async fn page(page: Page) -> Reply {
         let dark = snapshots.iter().flat_map(|snapshot| &snapshot.problems).filter(|(panel, _)| **panel != model::Panel::Metrics);
         view! {
             <div class="bar"><h1>"Map"</h1>{ui::filter(&page, "Find a pipeline", "Find a topic, queue or function")}</div>
-            <div class="notices">{dark.map(|(panel, error)| ui::problem(format!("The map lacks {panel}."), error)).collect_view()}</div>
+            <div class="notices">
+                {dark.map(|(panel, error)| ui::problem(format!("The map lacks {panel}."), error)).collect_view()}
+                {accounts.iter().filter_map(crate::overview::unread_counts).collect_view()}
+            </div>
             <section>{pipelines.iter().take(shown).map(|pipeline| diagram(&page, pipeline)).collect_view()}</section>
-            {pipelines.is_empty().then(|| ui::empty("No pipeline to show", "A pipeline is a queue with a topic, a consumer or a DLQ attached."))}
+            {pipelines.is_empty().then(nothing)}
             {(pipelines.len() > shown).then(|| view! { <section><h2>{words::plural(pipelines.len() - shown, "other pipeline")}</h2><ul class="chips">{pipelines.iter().skip(shown).take(60).map(other).collect_view()}</ul></section> })}
         }
         .into_any()

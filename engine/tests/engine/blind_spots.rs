@@ -307,3 +307,28 @@ fn a_mask_hides_a_reason_that_was_written_before_it() {
         assert!(muted.reason.starts_with("ask ") && !muted.reason.contains("anna"));
     });
 }
+
+#[test]
+fn a_functions_report_is_current_at_the_first_reload() {
+    rig(async |rig| {
+        rig.sandbox
+            .world()
+            .add_function("charge", healthy_function());
+        rig.sandbox.world().add_trigger("orders", "charge", 1);
+        for invocations in 1..=3 {
+            send(&rig, "orders", 1);
+            rig.sandbox.world().tick();
+            sleep(30).await;
+            let query = model::LogQuery {
+                since: 3600,
+                ..Default::default()
+            };
+            let patience = Duration::from_secs(5);
+            let report = rig
+                .engine
+                .log_report(&operator(), &"charge".into(), query, patience)
+                .await;
+            assert_eq!(report.unwrap().unwrap().statistics.invocations, invocations);
+        }
+    });
+}

@@ -85,6 +85,15 @@ fn the_overview_keeps_its_last_row_fresh_and_names_a_denied_count() {
         .insert("GetQueueAttributes".into(), "AccessDenied".into());
     shows("Allow sqs:GetQueueAttributes");
     assert!(!server.get("/").body.contains("No DLQ has"));
+    for page in ["/map", "/alerts", "/checks?q=denied"] {
+        assert!(
+            server
+                .get(page)
+                .body
+                .contains("Allow sqs:GetQueueAttributes"),
+            "{page}"
+        );
+    }
 }
 
 #[test]
