@@ -51,6 +51,11 @@ impl Engine {
                 words::messages(queued)
             ));
         }
+        if request.from != Place::Queue
+            && matches!(request.kind, Kind::Redrive | Kind::PutBack | Kind::Restore)
+        {
+            warnings.extend(self.backup_warning(&cleared.key, request.from).await?);
+        }
         if request.kind == Kind::Erase {
             let only = if request.from == Place::Custody {
                 " Custody may have their only copies."

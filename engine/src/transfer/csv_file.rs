@@ -335,7 +335,7 @@ pub(super) fn read(
 ) -> Result<String> {
     let header = Header::find(head).ok_or_else(|| {
         ErrorKind::Invalid.error(
-            "The file is not JSON, and as CSV it has no column headed “body”.",
+            "The file does not start with { or [ as JSON does, and as CSV it has no column headed “body”.",
             "Add a header row, or use JSON Lines. Nothing was sent.",
         )
     })?;

@@ -63,6 +63,13 @@ fn read_file(file: impl Read, each: Each) -> Result<String> {
                 ErrorKind::Invalid.error("The file is empty.", "Check the export that made it.")
             );
         }
+        // Under one column, the closing fence would be sent as a message.
+        Some(b'`') => {
+            return Err(bad_record(
+                1,
+                "it is a Markdown fence; remove it, and the one at the end",
+            ));
+        }
         Some(b'{' | b'[') => json_file::read,
         Some(_) => csv_file::read,
     };
@@ -302,6 +309,7 @@ mod tests {
                 "a space comes before an opening quote",
             ),
             (" \n", "The file is empty"),
+            ("```csv\nbody\na\n```\n", "Markdown fence"),
             (
                 "body\na\n\"b\nc\nd\n",
                 "Line 3 cannot be imported: a cell opens",

@@ -3,10 +3,11 @@
 mod imports;
 mod replays;
 
-use model::{Edit, Job, Kind, Request, Selection::All};
+use model::{Edit, Job, Kind, Place, Request, Selection::All};
+use nixie_engine::{Config, Engine};
 use sandbox::{Content, Subscription, consumer::Trigger, queue_arn};
 
-use crate::support::{Rig, request, rig};
+use crate::support::{Rig, request, rig, scratch};
 
 async fn preview(rig: &Rig, request: Request) -> Job {
     rig.scan(&request.queue).await;
@@ -174,5 +175,30 @@ fn an_edit_that_changes_nothing_is_warned_of() {
         )
         .await;
         assert_warns(&job, "3 messages would be sent as they are");
+    });
+}
+
+#[test]
+fn custody_from_a_restored_backup_is_warned_of() {
+    rig(async |mut rig| {
+        rig.fill("orders", 3, 0);
+        rig.run(request(Kind::Take, "orders-dlq", All)).await;
+        let from_custody = Request {
+            from: Place::Custody,
+            ..redrive("orders-dlq")
+        };
+        assert_eq!(
+            rig.preview(from_custody.clone()).await.preview.warnings,
+            [""; 0]
+        );
+
+        let restored = scratch();
+        rig.engine
+            .backup(&restored.path().join("nixie.db"))
+            .await
+            .unwrap();
+        let sdk = Some(rig.sandbox.sdk_config());
+        rig.engine = Engine::open(Config::default(), restored.path(), sdk).unwrap();
+        assert_warns(&rig.preview(from_custody).await, "restored from a backup");
     });
 }

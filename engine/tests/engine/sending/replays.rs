@@ -10,20 +10,20 @@ use sandbox::{
 use super::{assert_warns, preview, redrive};
 use crate::support::{Rig, rig};
 
-/// A function that refuses `{"n":2}`, with `failures` as its DLQ.
+/// A function that refuses `{"n":2}`, with `refund-dlq` as its DLQ.
 fn deploy(rig: &Rig, settle: impl FnOnce(&mut Function)) {
     let handler = |event: &serde_json::Value, _| match event["n"].as_u64() {
         Some(2) => throw("Declined", "no"),
         _ => Verdict::Ok,
     };
     let mut world = rig.sandbox.world();
-    world.create_queue("failures", &[]);
+    world.create_queue("refund-dlq", &[]);
     world.create_queue("results", &[]);
     let function = world.add_function(
         "refund",
         Function::new(Runtime::Node, Logs::Nothing, handler),
     );
-    function.dlq = Some("failures".into());
+    function.dlq = Some("refund-dlq".into());
     settle(function);
 }
 
@@ -32,7 +32,7 @@ fn fail_asynchronously(rig: &Rig, event: &str) {
         .with("RequestID", "String", "r")
         .with("ErrorCode", "Number", "200")
         .with("ErrorMessage", "String", "no");
-    rig.sandbox.world().send("failures", letter);
+    rig.sandbox.world().send("refund-dlq", letter);
 }
 
 fn missed_by(target: &str, event: &str) -> Content {
@@ -53,7 +53,7 @@ fn an_asynchronous_event_goes_to_the_only_alias() {
     rig(async |rig| {
         deploy(&rig, |function| function.aliases = vec!["live".into()]);
         fail_asynchronously(&rig, "{}");
-        let job = preview(&rig, redrive("failures")).await;
+        let job = preview(&rig, redrive("refund-dlq")).await;
         assert_eq!(job.title(), "Redrive 1 message to refund:live");
         rig.wait(&rig.start(&job).await).await;
         assert_eq!(invoked(&rig), [function_arn("refund") + ":live"]);
@@ -67,8 +67,11 @@ fn an_asynchronous_event_stays_while_its_alias_is_not_known() {
             function.aliases = vec!["blue".into(), "green".into()]
         });
         fail_asynchronously(&rig, "{}");
-        assert_warns(&preview(&rig, redrive("failures")).await, "several aliases");
-        rig.run(redrive("failures")).await;
+        assert_warns(
+            &preview(&rig, redrive("refund-dlq")).await,
+            "several aliases",
+        );
+        rig.run(redrive("refund-dlq")).await;
 
         rig.sandbox
             .world()
@@ -76,16 +79,16 @@ fn an_asynchronous_event_stays_while_its_alias_is_not_known() {
             .errors
             .insert("ListAliases".into(), "AccessDeniedException".into());
         assert_warns(
-            &preview(&rig, redrive("failures")).await,
+            &preview(&rig, redrive("refund-dlq")).await,
             "lambda:ListAliases",
         );
-        rig.run(redrive("failures")).await;
+        rig.run(redrive("refund-dlq")).await;
         assert_eq!(invoked(&rig), [""; 0]);
 
         let green = function_arn("refund") + ":green";
         rig.run(Request {
             to: Some(green.clone()),
-            ..redrive("failures")
+            ..redrive("refund-dlq")
         })
         .await;
         assert_eq!(invoked(&rig), [green]);
@@ -100,7 +103,7 @@ fn a_result_reaches_the_on_success_destination_and_a_failure_is_kept() {
         });
         fail_asynchronously(&rig, r#"{"n":1}"#);
         fail_asynchronously(&rig, r#"{"n":2}"#);
-        let job = preview(&rig, redrive("failures")).await;
+        let job = preview(&rig, redrive("refund-dlq")).await;
         assert_warns(&job, "on-success destination");
         let job = rig.wait(&rig.start(&job).await).await;
         assert_eq!((job.counts.done, job.counts.processed), (2, 0));
@@ -108,7 +111,7 @@ fn a_result_reaches_the_on_success_destination_and_a_failure_is_kept() {
             panic!("one event succeeded");
         };
         assert!(result.contains(r#"{"n":1}"#));
-        assert_eq!(rig.bodies("failures"), [r#"{"n":2}"#]);
+        assert_eq!(rig.bodies("refund-dlq"), [r#"{"n":2}"#]);
     });
 }
 
@@ -119,13 +122,14 @@ fn a_function_that_would_drop_a_failure_is_invoked_synchronously() {
             function.on_success = Some("results".into());
             function.dlq = None;
         });
-        rig.sandbox
-            .world()
-            .send("failures", missed_by(&function_arn("refund"), r#"{"n":2}"#));
-        let job = preview(&rig, redrive("failures")).await;
+        rig.sandbox.world().send(
+            "refund-dlq",
+            missed_by(&function_arn("refund"), r#"{"n":2}"#),
+        );
+        let job = preview(&rig, redrive("refund-dlq")).await;
         assert_warns(&job, "will not get these results");
         let job = rig.wait(&rig.start(&job).await).await;
-        assert_eq!((job.counts.failed, rig.depth("failures")), (1, (1, 0)));
+        assert_eq!((job.counts.failed, rig.depth("refund-dlq")), (1, (1, 0)));
     });
 }
 
@@ -139,10 +143,10 @@ fn the_failure_report_is_left_behind_unless_the_message_is_only_moved() {
         rig(async |rig| {
             deploy(&rig, |_| {});
             let letter = missed_by(&queue_arn("orders"), "event").with("tenant", "String", "acme");
-            rig.sandbox.world().send("failures", letter);
+            rig.sandbox.world().send("refund-dlq", letter);
             rig.run(Request {
                 to: to.map(String::from),
-                ..redrive("failures")
+                ..redrive("refund-dlq")
             })
             .await;
             let mut world = rig.sandbox.world();
