@@ -102,6 +102,10 @@ impl Engine {
             }
             selection => selection.iter().try_for_each(Self::check_selection)?,
         }
+        // A job that chooses its messages as it goes has no preview to refuse a query that a mask makes unanswerable.
+        if let Some(Selection::Where(text)) = &request.selection {
+            self.query(text)?;
+        }
         let flaw = match () {
             _ if request.selection.is_some() && !kind.selects() => {
                 "This kind of job takes no selection of messages."
