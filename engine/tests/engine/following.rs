@@ -309,3 +309,26 @@ fn the_limits_of_a_finished_job_stay_as_they_were() {
         assert_eq!(resumed.unwrap().rate, job.rate);
     });
 }
+
+#[test]
+fn a_healthy_sample_passes_while_other_messages_keep_failing() {
+    rig(async |rig| {
+        let handler = |payload: &serde_json::Value, _| match payload.get("poison") {
+            Some(_) => throw("KeyError", "'tax'"),
+            None => Verdict::Ok,
+        };
+        let function = Function::new(Runtime::Node, Logs::MessageId, handler);
+        consume(&rig, "orders", function, 30);
+        rig.fill("orders", 12, 0);
+        let sandbox = rig.sandbox.clone();
+        tokio::spawn(async move {
+            for _ in 0..20 {
+                let poison = Content::new(r#"{"poison":true}"#);
+                sandbox.world().send("orders", poison);
+                sleep(35).await;
+            }
+        });
+        let job = followed(&rig, &sample(&rig, "orders-dlq").await).await;
+        assert_eq!((job.state, job.counts.processed), (JobState::Finished, 5));
+    });
+}

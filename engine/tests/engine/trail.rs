@@ -83,3 +83,26 @@ fn a_later_mask_hides_an_earlier_reason() {
         assert!(!trail(&engine, "card").await[0].contains("4111"));
     });
 }
+
+#[test]
+fn custody_from_a_restored_backup_goes_out_with_a_warning_and_as_possible_duplicates() {
+    rig(async |mut rig| {
+        rig.fill("orders", 4, 0);
+        rig.run(request(Kind::Take, "orders-dlq", All)).await;
+        let restored = scratch();
+        let file = restored.path().join("nixie.db");
+        rig.engine.backup(&file).await.unwrap();
+        let redrive = Request {
+            from: Place::Custody,
+            ..request(Kind::Redrive, "orders-dlq", All)
+        };
+        let warns = |job: &model::Job| job.preview.warnings.concat().contains("backup");
+        let first = rig.run(redrive.clone()).await;
+        assert_eq!((warns(&first), first.counts.maybe_duplicated), (false, 0));
+
+        let aws = Some(rig.sandbox.sdk_config());
+        rig.engine = Engine::open(Config::default(), restored.path(), aws).unwrap();
+        let again = rig.run(redrive).await;
+        assert_eq!((warns(&again), again.counts.maybe_duplicated), (true, 4));
+    });
+}

@@ -7,7 +7,7 @@ use evidence::{
     Span,
     tries::{Clue, Clues, Consumer, Subject, Try},
 };
-use model::{Message, Queue, Result, Unknown};
+use model::{Depth, Message, Queue, Result, Unknown};
 use rusqlite::params;
 
 use super::{Destination, Look, returns::Returns};
@@ -26,9 +26,17 @@ const PICKUP_MS: i64 = 10_000;
 /// What logs are taken to trail by, where that was not seen.
 const USUAL_LAG_MS: i64 = 60_000;
 
-/// What a follower remembers between looks, by each item's `seq`.
+/// A working consumer gets through a backlog this short before a message has waited long.
+const SHORT_BACKLOG: u64 = 100;
+
+/// What a follower remembers between looks.
 #[derive(Default)]
-pub(super) struct Sightings(HashMap<i64, Sighting>);
+pub(super) struct Sightings {
+    /// By each item's `seq`.
+    messages: HashMap<i64, Sighting>,
+    /// How many messages each destination had in flight at the last look, by its ARN.
+    in_flight: HashMap<String, u64>,
+}
 
 struct Sighting {
     clues: Vec<Clue>,
@@ -111,8 +119,12 @@ struct Logged {
 }
 
 /// Whether a queue's counts could be these messages, waiting for a consumer that is busy, slow or stopped.
-fn may_hold(queue: &Queue, messages: usize) -> bool {
-    let depth = queue.depth;
+/// `in_flight_before` is from the last look.
+fn may_hold(depth: Depth, in_flight_before: Option<u64>, messages: usize) -> bool {
+    let takes_new_work = in_flight_before.is_some_and(|before| depth.in_flight > before);
+    if takes_new_work {
+        return depth.visible > SHORT_BACKLOG;
+    }
     depth.visible > 0 || (1..=messages as u64).contains(&depth.in_flight)
 }
 
@@ -152,8 +164,11 @@ impl Look<'_> {
     ) {
         let see_logs = "See the consumer's logs.";
         let follow_until = self.job.follow_until.unwrap_or_default();
+        let in_flight_before = sightings
+            .in_flight
+            .insert(queue.arn.clone(), queue.depth.in_flight);
         for (seq, tries) in seqs.iter().zip(&logged.tries) {
-            let Some(sighting) = sightings.0.get_mut(seq) else {
+            let Some(sighting) = sightings.messages.get_mut(seq) else {
                 continue;
             };
             let last = tries
@@ -178,7 +193,8 @@ impl Look<'_> {
                     "They were tried, and the time for another try has not passed.",
                     "A failure would show by then.",
                 );
-            } else if may_hold(queue, seqs.len()) {
+            } else if may_hold(queue.depth, in_flight_before, seqs.len()) {
+                tried.is_worth_waiting |= in_flight_before.is_none();
                 tried.add_doubt(
                     format!("{} still has messages, which may be these.", queue.name),
                     "See whether its consumer keeps up.",
@@ -204,7 +220,7 @@ impl Look<'_> {
             WHERE job = ? AND target = ? AND state = 'done' AND fate IS NULL AND new_id IS NOT NULL ORDER BY seq LIMIT ?";
         let id = self.job.id;
         let arn = destination.arn.clone();
-        let mut known = std::mem::take(&mut sightings.0);
+        let mut known = std::mem::take(&mut sightings.messages);
         let load = move |db: &mut rusqlite::Connection| {
             let mut select = db.prepare_cached(select)?;
             let mut rows = select.query(params![id.0, arn, MOST_IN_LOGS])?;
@@ -231,7 +247,7 @@ impl Look<'_> {
             Ok((seqs, known))
         };
         let (seqs, known) = self.engine.store.durable.run(load).await?;
-        sightings.0 = known;
+        sightings.messages = known;
         Ok(seqs)
     }
 
@@ -263,7 +279,7 @@ impl Look<'_> {
         seqs: &[i64],
         sightings: &Sightings,
     ) -> Result<Logged, Unknown> {
-        let sought = || seqs.iter().map(|seq| &sightings.0[seq]);
+        let sought = || seqs.iter().map(|seq| &sightings.messages[seq]);
         let first_sent_at = sought().map(|it| it.sent_at).min().unwrap_or(self.began_at);
         let span = Span::new(first_sent_at - SKEW_MS, clock::millis());
         let visibility_ms = queue.visibility_timeout * 1000;
