@@ -117,7 +117,7 @@ impl Cli {
             Command::Token(Token::List) => {
                 self.out.table(
                     &["NAME", "ROLE", "EXPIRES"],
-                    engine.tokens().await?,
+                    engine.list_tokens(actor).await?,
                     |token| {
                         vec![
                             token.name.clone(),
