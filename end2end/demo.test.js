@@ -100,6 +100,24 @@ test("a note greets the next person, and the summary is copied", async () => {
   assert.match(await page.evaluate(() => navigator.clipboard.readText()), /× `Timed out`.*large orders need more time/);
 });
 
+test("a time is typed as the list shows it, and Enter in a copy box previews a copy", async () => {
+  await page.goto("/queues/orders-dlq");
+  await hydrated(page);
+  const shown = page.locator(".list tbody time").first();
+  const local = new Date(Date.parse(await shown.getAttribute("datetime")) + 330 * 60_000).toISOString();
+  await page.getByRole("searchbox", { name: "Search the messages" }).fill(`sent=${local.slice(0, 10)} ${(await shown.innerText()).slice(-8, -3)}`);
+  await see(page, "Times in this search are in UTC+05:30");
+  const list = page.url();
+  for (const scope of ["all", "ticked"]) {
+    await page.goto(list);
+    if (scope === "ticked") await page.locator(".tick").first().check();
+    await more(`.actions.${scope}`);
+    await page.locator(`[name=to_${scope}]`).fill("emails");
+    await page.keyboard.press("Enter");
+    await page.getByRole("button", { name: /^Copy \d+ messages? to emails/ }).waitFor();
+  }
+});
+
 test("one order is found across DLQs, corrected by hand and resent", async () => {
   await page.goto("/search?q=RFD-66003");
   await press(page, "Scan them");

@@ -40,7 +40,7 @@ export async function states(page) {
   return [
     ["overview", shop, "Needs attention"],
     ["triage", `${triage}?cause=${top.id}`, "Traceback"],
-    ["no-match", `${triage}?q=nobody`, "No message matches"],
+    ["no-match", `${triage}?q=nobody`, /No message matches|No match, but/],
     ["mistake", `${triage}?q=age>2`, "mistake at"],
     ["archive", `${triage}?in=archive`, "Restore all"],
     ["partial", `${shop}/queues/shipments-dlq.fifo`, /carrier account/],

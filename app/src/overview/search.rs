@@ -182,7 +182,7 @@ fn gaps(page: &Page, search: &Search) -> Option<AnyView> {
     (!search.is_complete()).then(|| ui::notice("warn", body))
 }
 
-fn not_there(page: &Page, search: &Search) -> AnyView {
+fn nothing_found(page: &Page, title: String, lead: &str) -> AnyView {
     let text = page.param("q").trim().trim_matches('"');
     let in_logs = |consumer: engine::ConsumerView| {
         let at = address(&consumer.account, &consumer.name);
@@ -192,8 +192,8 @@ fn not_there(page: &Page, search: &Search) -> AnyView {
     let consumers = page.engine().consumers(&page.actor);
     view! {
         <section>
-            <h2>{format!("No message matches in the {} searched", words::plural(search.dlqs, "DLQ"))}</h2>
-            <p class="quiet">"It may have been processed. Look for it in the last day of a consumer's logs:"</p>
+            <h2>{title}</h2>
+            <p class="quiet">{format!("{lead} Look for it in the last day of a consumer's logs:")}</p>
             <ul class="chips">{consumers.into_iter().take(MOST_CONSUMERS).map(in_logs).collect_view()}</ul>
         </section>
     }
@@ -207,10 +207,16 @@ fn results(page: &Page, search: &Search) -> AnyView {
             .map(|hits| matches(page, hits))
             .collect_view()
             .into_any(),
-        Answer::No => not_there(page, search),
-        Answer::Unknown(unknown) => {
-            ui::empty("No match, but that is not final", unknown.to_string())
+        Answer::No => {
+            let dlqs = words::plural(search.dlqs, "DLQ");
+            let title = format!("No message matches in the {dlqs} searched");
+            nothing_found(page, title, "It may have been processed.")
         }
+        Answer::Unknown(unknown) => nothing_found(
+            page,
+            "No match, but that is not final".into(),
+            &unknown.reason,
+        ),
     }
 }
 
@@ -268,8 +274,8 @@ pub async fn page(page: Page) -> Reply {
     frame(&page, refresh, || {
         view! {
             {names(&named)}
-            {results(&page, &search)}
             <div class="notices">{gaps(&page, &search)}</div>
+            {results(&page, &search)}
         }
         .into_any()
     })

@@ -148,7 +148,10 @@ fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> V
                 notices.push(notice("warn", &text, offer));
             }
             Doubt::Changed { counted, scanned } if counted > scanned => {
-                notices.push(notice("", &doubt.to_string(), None));
+                // In an incident a few more arrive all the time. An empty list says so itself.
+                if (counted - scanned) * 20 > *scanned {
+                    notices.push(notice("", &doubt.to_string(), None));
+                }
             }
             _ => notices.push(notice("warn", &doubt.to_string(), None)),
         }
