@@ -92,6 +92,9 @@ fn a_query_that_a_mask_leaves_unanswerable_is_refused() {
 fn a_job_that_reads_as_it_goes_takes_nothing_for_what_a_mask_hides() {
     rig_with(masking(CUSTOMERS), async |rig| {
         with_customers(&rig).await;
+        let by_path = request(Kind::Delete, "orders-dlq", matching("$.customer.email!=x"));
+        let refusal = rig.engine.preview(&operator(), by_path).await.unwrap_err();
+        assert_eq!(refusal.kind, ErrorKind::Invalid);
         rig.run(request(
             Kind::Delete,
             "orders-dlq",
