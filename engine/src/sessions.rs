@@ -109,10 +109,6 @@ impl Engine {
 
     pub async fn list_tokens(&self, actor: &Actor) -> Result<Vec<Token>> {
         self.authorize_sign_ins(actor)?;
-        self.tokens().await
-    }
-
-    pub async fn tokens(&self) -> Result<Vec<Token>> {
         let read = |row: &rusqlite::Row| {
             let role = row
                 .get::<_, Option<String>>(1)?
