@@ -17,6 +17,22 @@ fn read_entry(row: &rusqlite::Row) -> rusqlite::Result<AuditEntry> {
     })
 }
 
+pub(crate) fn insert(db: &rusqlite::Connection, entry: &AuditEntry) -> rusqlite::Result<()> {
+    db.execute(
+        "INSERT INTO audit (at, actor, action, account, queue, job, result) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        params![
+            entry.at.timestamp_millis(),
+            entry.actor,
+            entry.action,
+            entry.account,
+            entry.queue,
+            entry.job.map(|job| job.0),
+            entry.result
+        ],
+    )?;
+    Ok(())
+}
+
 impl Engine {
     /// A result may quote someone's reason, and a mask may be newer than that.
     fn masked_entry(&self, entry: AuditEntry) -> AuditEntry {
@@ -33,21 +49,16 @@ impl Engine {
         job: Option<JobId>,
         result: &str,
     ) -> Result<()> {
-        let job = job.map(|job| job.0);
-        let [actor, action, account, queue, result] =
-            [actor, action, account, queue, result].map(String::from);
-        let insert = "INSERT INTO audit (at, actor, action, account, queue, job, result) VALUES (?, ?, ?, ?, ?, ?, ?)";
-        let at = clock::millis();
-        self.store
-            .durable
-            .run(move |db| {
-                db.execute(
-                    insert,
-                    params![at, actor, action, account, queue, job, result],
-                )
-                .map(drop)
-            })
-            .await
+        let entry = AuditEntry {
+            at: clock::now(),
+            actor: actor.into(),
+            action: action.into(),
+            account: account.into(),
+            queue: queue.into(),
+            job,
+            result: result.into(),
+        };
+        self.store.durable.run(move |db| insert(db, &entry)).await
     }
 
     /// Logs the entries that no server has logged yet, so that what commands do is shipped too.

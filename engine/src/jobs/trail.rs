@@ -1,13 +1,13 @@
 //! What jobs write in the audit trail. Viewers read it, so it has nothing from a payload.
 
-use model::{Counts, Job, JobId, JobState, Kind, Result, words};
+use model::{AuditEntry, Counts, Job, JobId, JobState, Kind, Result, words};
 use rusqlite::{Connection, params};
 
 use super::{
     control::Ending,
     records::{count, load, lock_name},
 };
-use crate::{Engine, clock};
+use crate::{Engine, audit, clock};
 
 fn totals(job: &Job, counts: Counts) -> String {
     if !job.kind.has_items() {
@@ -21,15 +21,15 @@ fn totals(job: &Job, counts: Counts) -> String {
     )
 }
 
-/// Marks a killed job as ended, and says how far it got. None if that was done before.
-fn close_killed(db: &Connection, id: JobId) -> rusqlite::Result<Option<(Job, String)>> {
+/// Marks a killed job as ended, and records how far it got, unless that was done before.
+fn close_killed(db: &Connection, id: JobId) -> rusqlite::Result<()> {
     let close =
         "UPDATE jobs SET ended_at = ? WHERE id = ? AND state = 'running' AND ended_at IS NULL";
     if db.execute(close, params![clock::millis(), id.0])? == 0 {
-        return Ok(None);
+        return Ok(());
     }
     let Some(job) = load(db, id)? else {
-        return Ok(None);
+        return Ok(());
     };
     let select = "SELECT count(*) FROM items WHERE job = ? AND state IN ('sending', 'sent', 'removing') AND detail IS NULL";
     let under_way: i64 = db.query_row(select, [id.0], |row| row.get(0))?;
@@ -38,10 +38,16 @@ fn close_killed(db: &Connection, id: JobId) -> rusqlite::Result<Option<(Job, Str
         let under_way = words::count(under_way as u64);
         result += &format!(", and {under_way} more may be done");
     }
-    Ok(Some((
-        job,
-        result + ". Its process had ended without a result.",
-    )))
+    let entry = AuditEntry {
+        at: clock::now(),
+        actor: job.author,
+        action: job.kind.to_string(),
+        account: job.account,
+        queue: job.queue,
+        job: Some(id),
+        result: result + ". Its process had ended without a result.",
+    };
+    audit::insert(db, &entry)
 }
 
 impl Engine {
@@ -83,8 +89,10 @@ impl Engine {
             return Ok(());
         }
         let id = job.id;
-        let closed = self.store.durable.write(move |db| close_killed(db, id));
-        self.audit_killed(closed.await?).await
+        self.store
+            .durable
+            .write(move |db| close_killed(db, id))
+            .await
     }
 
     /// A run that was killed wrote no result, so whoever next reads the trail does.
@@ -108,20 +116,12 @@ impl Engine {
             // Asked again inside the transaction, in case it is being resumed.
             let close = self.store.durable.write(move |db| {
                 if is_alive() {
-                    return Ok(None);
+                    return Ok(());
                 }
                 close_killed(db, id)
             });
-            self.audit_killed(close.await?).await?;
+            close.await?;
         }
         Ok(())
-    }
-
-    async fn audit_killed(&self, closed: Option<(Job, String)>) -> Result<()> {
-        let Some((job, result)) = closed else {
-            return Ok(());
-        };
-        self.audit_job(&job.author, &job.kind.to_string(), &job, &result)
-            .await
     }
 }
