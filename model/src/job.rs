@@ -279,7 +279,7 @@ impl Job {
             (None, None) => Answer::Unknown(Unknown::new(
                 "Nixie has not read the DLQ since they were sent.",
                 format!(
-                    "A running server does, and so does `nixie jobs follow {}`.",
+                    "A running server will, and so does `nixie jobs follow {}`.",
                     self.id
                 ),
             )),

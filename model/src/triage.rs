@@ -18,8 +18,24 @@ pub struct Coverage {
     pub complete: bool,
     /// Why it is not complete.
     pub reason: Option<String>,
+    /// Set when the reason is one of SQS's limits, which only custody gets past.
+    #[serde(default)]
+    pub limit: Option<ReadLimit>,
     #[schema(value_type = String, format = DateTime)]
     pub read_at: Time,
+}
+
+vocabulary! {
+    pub enum ReadLimit { DeepGroup, InFlight }
+}
+
+impl ReadLimit {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::DeepGroup => "a FIFO queue shows at most the first ten of each group",
+            Self::InFlight => "SQS lets only about 120,000 messages be read at once",
+        }
+    }
 }
 
 impl std::fmt::Display for Coverage {

@@ -21,6 +21,8 @@ vocabulary! {
 pub struct Verdict {
     pub severity: Severity,
     pub text: String,
+    /// It already says when messages expire.
+    pub is_about_expiry: bool,
 }
 
 /// Values in equal steps. A missing value is a gap, not a zero.

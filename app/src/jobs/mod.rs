@@ -171,7 +171,7 @@ fn controls(page: &Page, job: &Job) -> AnyView {
     };
     let rate = view! { <input name="rate" value=job.rate.to_string() size="5" required pattern=" *([1-9][0-9]*|max) *" title="A number, or max" aria-label="Messages a second, or max"/><span class="quiet">"a second"</span><button>"Set the rate"</button> };
     let backlog = view! {
-        <input name="limit" value=job.max_backlog type="number" min="0" placeholder="No limit" aria-label="The backlog at which it waits"/>
+        <input name="limit" value=job.max_backlog size="7" inputmode="numeric" pattern=" *[0-9]* *" title="A number, or nothing for no limit" placeholder="No limit" aria-label="The backlog at which it waits"/>
         <button>"Set the backlog limit"</button>
     };
     let is_sending = job.state == JobState::Running && job.kind.sends();

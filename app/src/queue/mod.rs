@@ -318,7 +318,7 @@ pub async fn page(page: Page, Path(name): Path<String>) -> Reply {
                     <div class="line quiet">
                         {flow(&page, snapshot, view)}
                         {only_stored.is_none().then(|| view! { <span class="dot">{format!("{} waiting, {} in flight, {} delayed", words::count(depth.visible), words::count(depth.in_flight), words::count(depth.delayed))}</span> })}
-                        {crate::overview::expiry(view).filter(|_| view.verdict.as_ref().is_none_or(|verdict| !verdict.text.contains("expiring"))).map(|text| view! { <span class="dot">{text}</span> })}
+                        {crate::overview::expiry(view).filter(|_| view.verdict.as_ref().is_none_or(|verdict| !verdict.is_about_expiry)).map(|text| view! { <span class="dot">{text}</span> })}
                     </div>
                 </div>
                 {queue.runbook.clone().map(|runbook| view! { <a class="button" href=runbook rel="noreferrer">"Runbook"</a> })}

@@ -143,8 +143,7 @@ fn caveats(page: &Page, at: &Address, queue: &QueuePage, listing: &Listing) -> V
                     "This is part of the queue: {reason}. Counts, causes and searches cover only these {}.",
                     words::count(listing.total)
                 );
-                let is_out_of_reach = reason.contains("FIFO") || reason.contains("120,000");
-                let offer = is_out_of_reach.then(|| custody_offer(page, at)).flatten();
+                let offer = coverage.limit.and_then(|_| custody_offer(page, at));
                 notices.push(notice("warn", &text, offer));
             }
             Doubt::Changed { counted, scanned } if counted > scanned => {

@@ -10,7 +10,7 @@ use std::{
 };
 
 pub(crate) use holds::{COUNTERS_SETTLE, Deletion, Holds, LEASE, retry_pauses};
-use model::{Coverage, Depth, Error, ErrorKind, Message, Queue, Result, words};
+use model::{Coverage, Depth, Error, ErrorKind, Message, Queue, ReadLimit, Result, words};
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use xxhash_rust::xxh3::xxh3_64;
@@ -33,8 +33,6 @@ const POLL_BYTES: usize = 24 << 20;
 pub(crate) const MOST_HELD: usize = 118_000;
 /// Once the counters are met, a trickle of new arrivals does not keep a sweep going for longer than this.
 const TRICKLE: Duration = Duration::from_secs(5);
-
-pub(crate) const DEEP_GROUP: &str = "a FIFO queue shows at most the first ten of each group";
 
 pub(crate) enum Swept {
     Messages(Vec<Message>),
@@ -444,14 +442,17 @@ impl Sweep {
         if !deep_group && seen + just_removed == expected {
             expected = seen;
         }
-        let reason = match () {
-            _ if held as usize + 10 > MOST_HELD => {
-                Some("SQS lets only about 120,000 messages be read at once".into())
-            }
-            _ if seen == expected || (seen > expected && (!deep_group || now.total() == held)) => {
-                None
-            }
-            _ if deep_group && now.in_flight <= held => Some(DEEP_GROUP.into()),
+        let saw_all = seen == expected || (seen > expected && (!deep_group || now.total() == held));
+        let limit = if held as usize + 10 > MOST_HELD {
+            Some(ReadLimit::InFlight)
+        } else if !saw_all && deep_group && now.in_flight <= held {
+            Some(ReadLimit::DeepGroup)
+        } else {
+            None
+        };
+        let reason = match limit {
+            Some(limit) => Some(limit.meaning().into()),
+            None if saw_all => None,
             _ if now.delayed > 0 => Some(format!("{} delayed", words::count(now.delayed))),
             _ if now.in_flight > held => Some(format!(
                 "about {} in flight with another consumer",
@@ -466,6 +467,7 @@ impl Sweep {
             expected: expected.max(seen),
             complete: reason.is_none(),
             reason,
+            limit,
             read_at: clock::now(),
         }
     }

@@ -267,6 +267,7 @@ impl Engine {
                 expected: sweep.expected().max(sweep.seen()),
                 complete: false,
                 reason,
+                limit: None,
                 read_at: clock::now(),
             })
         };

@@ -61,17 +61,24 @@ pub(super) fn verdict(
     throttled: bool,
     expires_at: Option<Time>,
 ) -> Option<Verdict> {
-    let say = |severity, text: String| Some(Verdict { severity, text });
+    let say = |severity, text: String| {
+        Some(Verdict {
+            severity,
+            text,
+            is_about_expiry: false,
+        })
+    };
     if queue.depth.total() == 0 {
         return None;
     }
     if let Some(left) = expires_at.map(|at| -clock::seconds_since(at))
         && left < (queue.retention / 2).min(86_400)
     {
-        return say(
-            Severity::Error,
-            format!("messages expiring in {}", words::span(left)),
-        );
+        return Some(Verdict {
+            severity: Severity::Error,
+            text: format!("messages expiring in {}", words::span(left)),
+            is_about_expiry: true,
+        });
     }
     // Old counts say nothing of what a queue is doing now.
     if links.dlq_basis.is_some() || queue.problem.is_some() {

@@ -20,7 +20,9 @@ use std::{
 
 use journal::{Entry, Journal, Key};
 use lanes::{Lanes, Target};
-use model::{Counts, ItemState, Job, JobState, Kind, Place, Rate, Result, Selection, words};
+use model::{
+    Counts, ItemState, Job, JobState, Kind, Place, Rate, ReadLimit, Result, Selection, words,
+};
 use shelf::{Shelf, Shelved};
 use tokio::{task::JoinSet, time::Instant};
 
@@ -32,7 +34,7 @@ use crate::{
     payload::Editor,
     search::Query,
     store::word,
-    sweep::{DEEP_GROUP, Sweep, Swept},
+    sweep::{Sweep, Swept},
     triage::hash,
 };
 
@@ -325,7 +327,7 @@ impl Runner<'_> {
         if self.drain.is_some() {
             ending.complete = Some(coverage.complete && self.unreadable == 0);
             ending.status = match self.latecomers {
-                _ if coverage.reason.as_deref() == Some(DEEP_GROUP) && !sweep.takes_all => {
+                _ if coverage.limit == Some(ReadLimit::DeepGroup) && !sweep.takes_all => {
                     Some(format!(
                         "The sweep saw {coverage}. More messages may match. Custody can reach them all."
                     ))
@@ -345,10 +347,7 @@ impl Runner<'_> {
             };
         }
         // A message that an earlier run was deleting is at the head of its group, if it is there at all.
-        let would_have_seen = coverage
-            .reason
-            .as_deref()
-            .is_none_or(|reason| reason == DEEP_GROUP);
+        let would_have_seen = coverage.complete || coverage.limit == Some(ReadLimit::DeepGroup);
         let wanted = self.marks.iter().filter(|(_, (_, mark))| mark.is_awaited());
         let entry = |(&message, &(seq, mark)): (&u128, &(i64, Mark))| {
             let item = (seq, "".into());
