@@ -70,10 +70,12 @@ for (const javaScriptEnabled of [true, false]) {
     for (const row of [0, 1]) await page.getByLabel("Tick this message").nth(row).check();
     await press(page, "Redrive ticked…");
     await press(page, `Redrive 2 messages to ${name}`);
-    await until(async () => (await page.reload(), (await page.locator(".tag", { hasText: "Processed" }).count()) === 2));
+    // Each load takes address space for its wasm, and a tight loop of them would use it up.
+    const reload = () => page.waitForTimeout(1000).then(() => page.reload());
+    await until(async () => (await reload(), (await page.locator(".tag", { hasText: "Processed" }).count()) === 2));
 
     await page.goto(`/functions/${name}?q=charged+order`);
-    await until(async () => (await page.reload(), (await page.locator(".log").getByText(/charged order 100[1-4]/).count()) === 2));
+    await until(async () => (await reload(), (await page.locator(".log").getByText(/charged order 100[1-4]/).count()) === 2));
 
     await page.goto(`/queues/${name}-dlq`);
     await press(page, "Delete…");
