@@ -417,14 +417,8 @@ impl Engine {
             }
             _ => return Ok(job),
         }
-        self.audit(
-            &actor.name,
-            "cancel",
-            (&job.account, &job.queue),
-            Some(id),
-            "was asked to stop",
-        )
-        .await?;
+        self.audit_job(&actor.name, "cancel", &job, "was asked to stop")
+            .await?;
         self.load_job(id).await
     }
 

@@ -70,8 +70,7 @@ impl Engine {
                 "If it has more to do, give new ones as you resume it.",
             ));
         }
-        let place = (job.account.as_str(), job.queue.as_str());
-        self.audit(&actor.name, change.action, place, Some(id), &change.summary)
+        self.audit_job(&actor.name, change.action, job, &change.summary)
             .await?;
         self.load_job(id).await
     }

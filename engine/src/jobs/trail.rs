@@ -51,7 +51,13 @@ fn close_killed(db: &Connection, id: JobId) -> rusqlite::Result<()> {
 }
 
 impl Engine {
-    async fn audit_job(&self, who: &str, action: &str, job: &Job, result: &str) -> Result<()> {
+    pub(super) async fn audit_job(
+        &self,
+        who: &str,
+        action: &str,
+        job: &Job,
+        result: &str,
+    ) -> Result<()> {
         let place = (job.account.as_str(), job.queue.as_str());
         self.audit(who, action, place, Some(job.id), result).await
     }

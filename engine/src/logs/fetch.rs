@@ -17,7 +17,7 @@ use crate::{
 /// Events can reach CloudWatch ten minutes after they happen, so a span is final only when read later than that.
 pub(crate) const SETTLING_MS: i64 = 11 * 60_000;
 /// Nearly all arrive within this.
-const USUAL_LAG_MS: i64 = 60_000;
+pub(crate) const USUAL_LAG_MS: i64 = 60_000;
 /// Two callers this close together share one read.
 const JUST_NOW_MS: i64 = 500;
 /// Insights bills by the byte, so what it read is not read again by a page that refreshes itself.

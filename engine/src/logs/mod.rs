@@ -13,7 +13,7 @@ use std::{
     sync::Arc,
 };
 
-pub(crate) use fetch::{Reread, SETTLING_MS, Wanted, insights_cost};
+pub(crate) use fetch::{Reread, SETTLING_MS, USUAL_LAG_MS, Wanted, insights_cost};
 use model::{Address, Function, Insights, LogQuery, LogReport, Result, Snapshot, Trigger};
 use parking_lot::Mutex;
 pub(crate) use stories::Sought;

@@ -13,7 +13,8 @@ use rusqlite::params;
 use super::{Destination, Look, returns::Returns};
 use crate::{
     clock,
-    logs::{Reread, Sought, Source, Wanted},
+    jobs::route::same_account,
+    logs::{Reread, Sought, Source, USUAL_LAG_MS, Wanted},
     store::copies,
 };
 
@@ -23,8 +24,6 @@ const MOST_IN_LOGS: i64 = 5000;
 const SKEW_MS: i64 = 5000;
 /// How long a consumer may take to pick up a message that is visible again.
 const PICKUP_MS: i64 = 10_000;
-/// What logs are taken to trail by, where that was not seen.
-const USUAL_LAG_MS: i64 = 60_000;
 
 /// A working consumer gets through a backlog this short before a message has waited long.
 const SHORT_BACKLOG: u64 = 100;
@@ -255,8 +254,7 @@ impl Look<'_> {
     async fn sources(&self, queue: &Queue) -> Result<Vec<Source>, Unknown> {
         let account = &self.cleared.account;
         let name = &queue.name;
-        let neighbours = |arn: &str| arn.rsplit_once(':').map(|(start, _)| start.to_owned());
-        if neighbours(&queue.arn) != neighbours(&self.cleared.queue.arn) {
+        if !same_account(&queue.arn, &self.cleared.queue.arn) {
             return Err(Unknown::new(
                 format!("{name} is in another account or region, and so are its consumer's logs."),
                 "See them there.",
